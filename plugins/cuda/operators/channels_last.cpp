@@ -1,0 +1,175 @@
+// The channels-last pass, with pooling, batch normalisation and direct convolution.
+#include "operators/channels_last.hpp"
+
+#include <keel/sdk/rules/pooling.hpp>
+
+#include "device/memory.hpp"
+#include "operators/elementwise.hpp"
+#include "operators/reduction.hpp"
+
+namespace keel::cuda {
+namespace {
+
+class Reorder : public ReorderRule {
+ public:
+  explicit Reorder(const ReorderRule& rule) : ReorderRule(rule) {}
+
+  void run(const Matrices& matrices, Frame& frame) const {
+    const auto [count, rows, columns] = matrices;
+    const Dims dims{count, columns, rows};
+    copier_.run(frame, size_of(frame.input(0).dtype()), dims, frame.input(0).data(),
+                Dims{rows * columns, 1, columns}, frame.output(0).data(), strides_of(dims));
+  }
+
+ private:
+  Copier copier_;
+};
+
+class Pool {
+ public:
+  Pool(const PoolRule& rule, DType dtype)
+      : rule_(rule),
+        program_("windows",
+                 text("pool<", type_name(dtype), rule.kind == Pooling::kMax ? ", true>" : ", false>"),
+                 KEEL_TAKES(PoolParameters)) {}
+
+  PoolShape prepare(Shapes& shapes) const { return rule_.prepare_channels_last(shapes); }
+
+  void run(const PoolShape& shape, Frame& frame) const {
+    program_.each(PoolParameters{frame.output(0).count(), Divisor::of(shape.channels),
+                                 slides_of(shape.window), rule_.kind == Pooling::kAverageWithPadding,
+                                 frame.input(0).data(), frame.output(0).data()},
+                  frame);
+  }
+
+ private:
+  PoolRule rule_;
+  Program program_;
+};
+
+// It has few outputs, so a team shares each.
+class GlobalPool : public Reducer {
+ public:
+  GlobalPool(const PoolRule& rule, DType dtype)
+      : Reducer(rule.kind == Pooling::kMax ? "ReduceMax" : "ReduceMean", dtype), rule_(rule) {}
+
+  ReducedAxes prepare(Shapes& shapes) const {
+    const auto [batch, channels, window] = rule_.prepare_channels_last(shapes);
+    return {{batch, window.input_size(), channels}, false, batch * channels, window.input_size()};
+  }
+
+ private:
+  PoolRule rule_;
+};
+
+class BatchNormalization {
+ public:
+  explicit BatchNormalization(const Node& node, bool channels_last = false, const Activation& activation = {})
+      : epsilon_(node.get_float("epsilon")),
+        channels_last_(channels_last),
+        activation_(members_of(activation)),
+        program_("elementwise",
+                 text("batch_norm<", type_name(node.input(0).dtype()), ", ", type_name(node.input(1).dtype()),
+                      ", ", type_name(node.input(3).dtype()), ", ", functor_name(activation), ">"),
+                 KEEL_TAKES(BatchNormParameters)) {}
+
+  static void check(const Node& node) {
+    if (node.output_count() > 1 || node.get_int("training_mode", 0) != 0) refuse("training is not supported");
+    if (node.get_int("spatial", 1) == 0) refuse("parameters for each pixel are not supported");
+  }
+
+  BatchNormParameters prepare(Shapes& shapes) const {
+    const Tensor x = shapes.input(0);
+    require(x.rank() >= 1, "the input must have a batch axis");
+    const int64_t channels = x.rank() == 1 ? 1 : x.dim(channels_last_ ? -1 : 1);
+    for (size_t i = 1; i < shapes.input_count(); ++i)
+      require(shapes.input(i).count() == channels, "input ", i, " is ", shapes.input(i).dims(),
+              ", but there are ", channels, " channels");
+    shapes.output(0).like(x).may_overwrite(0);
+    return {.count = x.count(),
+            .channels = Divisor::of(channels),
+            .inner = Divisor::of(channels_last_ || x.rank() == 1 ? 1 : product(x.dims().subspan(2))),
+            .epsilon = epsilon_,
+            .activation = activation_};
+  }
+
+  void run(BatchNormParameters p, Frame& frame) const {
+    size_t port = 0;
+    for (const void** input : {&p.input, &p.scale, &p.bias, &p.mean, &p.variance})
+      *input = frame.input(port++).data();
+    p.output = frame.output(0).data();
+    program_.each(p, frame);
+  }
+
+ private:
+  float epsilon_;
+  bool channels_last_;
+  ActivationParameters activation_;
+  Program program_;
+};
+
+const ChannelsLastKernels kKernels{
+    .dtypes = kReals,
+    .reorder = [](Setup& setup, const ReorderRule& rule) { setup.create<Reorder>(rule); },
+    .evaluate = evaluate,
+    .pool =
+        [](Setup& setup) {
+          const PoolRule rule(setup);
+          const DType dtype = setup.input(0).dtype();
+          rule.is_global() ? setup.create<GlobalPool>(rule, dtype) : setup.create<Pool>(rule, dtype);
+        },
+    .normalize =
+        [](Setup& setup, const Activation& activation) {
+          setup.create<BatchNormalization>(setup, true, activation);
+        },
+    .add_convolution = add_convolution};
+
+void create_convolution(Setup& node) { create_lone_convolution(node, kKernels); }
+void create_pooling(Setup& node) { create_lone_pooling(node, kKernels); }
+
+void check_sliding(const Node& node) {
+  PoolRule::check_sliding(node);
+  if (node.output(1)) refuse("indices are not supported");
+}
+
+const Registration kConv({"Conv", kReals}, create_convolution, ConvRule::check);
+const Registration kMaxPool({"MaxPool", kReals}, create_pooling, check_sliding);
+const Registration kAveragePool({"AveragePool", kReals}, create_pooling, check_sliding);
+const Registration kGlobalMaxPool({"GlobalMaxPool", kReals}, create_pooling);
+const Registration kGlobalAveragePool({"GlobalAveragePool", kReals}, create_pooling);
+const Register<BatchNormalization> kBatchNormalization({"BatchNormalization", kReals});
+
+}  // namespace
+
+Slides slides_of(const Window& window) {
+  Slides slides{};
+  std::ranges::transform(window.axes, slides.axes, [](const WindowAxis& axis) {
+    return Slide{Divisor::of(axis.output), axis.input,  axis.kernel, axis.stride, axis.dilation,
+                 axis.pad_begin,           axis.pad_end};
+  });
+  return slides;
+}
+
+Reserved uploaded(const Builder& builder, const void* data, size_t bytes) {
+  Reserved memory(builder.host(), std::max<size_t>(bytes, 1));
+  upload(*Device::current().gpu, memory.data(), data, bytes);
+  return memory;
+}
+
+DirectConvolution::DirectConvolution(DType dtype, const Activation& activation)
+    : program_("windows", text("convolve<", type_name(dtype), ", ", functor_name(activation), ">"),
+               KEEL_TAKES(ConvParameters)),
+      activation_(members_of(activation)) {}
+
+void DirectConvolution::run(const ConvShape& shape, const Operands& operands, Tensor output,
+                            const Frame& frame) const {
+  program_.each(ConvParameters{output.count(), Divisor::of(shape.outputs), Divisor::of(shape.group_outputs()),
+                               shape.inputs, shape.group_inputs(), shape.window.taps(),
+                               slides_of(shape.window), operands.input, operands.weights, operands.bias,
+                               operands.residual, activation_, output.data()},
+                frame);
+}
+
+void fuse_convolutions(Builder& builder) { cover_channels_last(builder, kKernels); }
+
+}  // namespace keel::cuda

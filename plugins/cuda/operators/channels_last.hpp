@@ -1,0 +1,34 @@
+// What the channels-last kernels share.
+#pragma once
+
+#include <keel/sdk/layout/channels_last.hpp>
+#include <keel/sdk/rules/convolution.hpp>
+
+#include "operator.hpp"
+
+namespace keel::cuda {
+
+void add_convolution(ChannelsLast& layout, const ConvPattern& pattern);
+
+Slides slides_of(const Window& window);
+
+// A copy of host memory on the device, for packed weights.
+Reserved uploaded(const Builder& builder, const void* data, size_t bytes);
+
+// Any convolution, of any type and alignment, with a thread for each output.
+class DirectConvolution {
+ public:
+  // The weights are channels-last too. The last two may be null.
+  struct Operands {
+    const void *input, *weights, *bias, *residual;
+  };
+
+  DirectConvolution(DType dtype, const Activation& activation);
+  void run(const ConvShape& shape, const Operands& operands, Tensor output, const Frame& frame) const;
+
+ private:
+  Program program_;
+  ActivationParameters activation_;
+};
+
+}  // namespace keel::cuda
