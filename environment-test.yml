@@ -15,6 +15,9 @@ dependencies:
   - nanobind 2.*
   - scikit-build-core 1.*
   - pkg-config
+  - psutil
+  - pyyaml
+  - wrk 4.*
   # A new release of a linter brings new findings, so these move on purpose.
   - ruff 0.16.*
   - mypy 2.3.*
@@ -27,3 +30,11 @@ dependencies:
       - onnxscript # conda-forge's builds of these two are too old for PyTorch's dynamo exporter
       - onnx-ir
       - skl2onnx
+      - tritonclient[http]==2.*
+      - jsonschema==4.*
+      - prometheus-client==0.*
+      # The server to beat, with uvicorn's fast event loop and parser.
+      - fastapi
+      - uvicorn
+      - uvloop
+      - httptools

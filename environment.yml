@@ -14,6 +14,7 @@ dependencies:
   - cli11 2.*
   - fmt
   - nlohmann_json 3.*
+  - prometheus-cpp 1.*
   - dlpack 1.*
   - patchelf >=0.18
   # For the plugin `formats`, which is left out without them.
