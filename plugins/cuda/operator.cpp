@@ -31,16 +31,20 @@ const char* functor_name(const Activation& activation) {
 }
 
 Program::Program(const char* file, const std::string& function, const std::string& parameters, size_t bytes,
-                 const std::string& further) {
+                 const std::string& further, const Resources& resources) {
   const std::string name = "keel_" + function.substr(0, function.find('<'));  // what a profiler shows
+  const std::string bounds = resources.resident_blocks
+                                 ? text(resources.threads, ", ", resources.resident_blocks)
+                                 : text(resources.threads);
   function_ =
-      gpu_->function(text("#include \"kernels/", file, ".cuh\"\n",                          //
-                          "using namespace keel::cuda;\n",                                  //
-                          "static_assert(sizeof(", parameters, ") == ", bytes, ");\n",      //
-                          "extern \"C\" __global__ void __launch_bounds__(kBlock) ", name,  //
-                          "(const __grid_constant__ ", parameters, " p) {\n",               //
+      gpu_->function(text("#include \"kernels/", file, ".cuh\"\n",                                //
+                          "using namespace keel::cuda;\n",                                        //
+                          "static_assert(sizeof(", parameters, ") == ", bytes, ");\n",            //
+                          "extern \"C\" __global__ void __launch_bounds__(", bounds, ") ", name,  //
+                          "(const __grid_constant__ ", parameters, " p) {\n",                     //
+                          resources.waits_itself ? "" : "  follow_earlier_kernels();\n",          //
                           "  keel::cuda::", function, "(p", further.empty() ? "" : ", ", further, ");\n}\n"),
-                     name);
+                     name, resources.shared_bytes);
 }
 
 void Program::teams(const void* parameters, int64_t count, int64_t length, bool contiguous,
@@ -58,11 +62,23 @@ void Program::launch(const void* parameters, int64_t blocks, unsigned width, uns
   constexpr int64_t kMostPerMultiprocessor = 32;
   if (blocks == 0) return;
   const auto grid = static_cast<unsigned>(std::min(blocks, gpu_->multiprocessors() * kMostPerMultiprocessor));
+  launch(parameters, {grid, width, height}, frame);
+}
+
+void Program::launch(const void* parameters, const Grid& grid, const Frame& frame) const {
+  CUlaunchAttribute attributes[2];
+  unsigned count = 0;
+  if (gpu_->capability() >= 90)
+    attributes[count++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                           .value = {.programmaticStreamSerializationAllowed = 1}};
+  if (grid.cluster > 1)
+    attributes[count++] = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                           .value = {.clusterDim = {grid.cluster, 1, 1}}};
+  const CUlaunchConfig config{
+      grid.blocks, 1, 1, grid.width, grid.height, 1, grid.shared_bytes, stream_of(frame), attributes, count};
   void* arguments[] = {const_cast<void*>(parameters)};
   const Gpu::Current current(*gpu_);
-  check_cuda(driver().cuLaunchKernel(function_, grid, 1, 1, width, height, 1, 0, stream_of(frame), arguments,
-                                     nullptr),
-             "launch a kernel");
+  check_cuda(driver().cuLaunchKernelEx(&config, function_, arguments, nullptr), "launch a kernel");
 }
 
 Box merge_axes(Ints dims, std::span<const Track> tracks) {

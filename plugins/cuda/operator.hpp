@@ -34,13 +34,28 @@ inline bool is_relu(const Activation& activation) {
 
 inline CUstream stream_of(const Frame& frame) { return static_cast<CUstream>(frame.stream()); }
 
+// What a kernel needs of a multiprocessor.
+struct Resources {
+  int threads = kBlock;       // the most in a block
+  int resident_blocks = 0;    // that must fit at once, which bounds the registers; 0 leaves them free
+  int shared_bytes = 0;       // the most dynamic shared memory that a launch asks for
+  bool waits_itself = false;  // it calls follow_earlier_kernels(), after work that reads only weights
+};
+
+struct Grid {
+  unsigned blocks;
+  unsigned width, height = 1;  // of a block, in threads
+  unsigned shared_bytes = 0;
+  unsigned cluster = 1;  // blocks that share their memory; more than one needs compute capability 9.0
+};
+
 // One of the provider's own kernels, compiled when it is constructed.
 class Program {
  public:
   // `function`, such as "softmax<float, false>", is in kernels/FILE.cuh, and takes the struct `parameters`,
   // which the host makes `bytes` long. `further` is its second argument, if it has one.
   Program(const char* file, const std::string& function, const std::string& parameters, size_t bytes,
-          const std::string& further = "");
+          const std::string& further = "", const Resources& resources = {});
 
   Gpu& gpu() const { return *gpu_; }
 
@@ -54,6 +69,8 @@ class Program {
   // Every kernel loops until its work is done, so it may get fewer blocks than it asks for.
   void launch(const void* parameters, int64_t blocks, unsigned width, unsigned height,
               const Frame& frame) const;
+  // With exactly this grid.
+  void launch(const void* parameters, const Grid& grid, const Frame& frame) const;
 
  private:
   Gpu* gpu_ = Device::current().gpu;

@@ -77,8 +77,10 @@ class Gpu {
   }
 
   int multiprocessors() const { return multiprocessors_; }
-  // The kernel `name` in `source`, which is compiled only once.
-  CUfunction function(const std::string& source, const std::string& name);
+  // 90 for compute capability 9.0.
+  int capability() const { return capability_; }
+  // The kernel `name` in `source`, which is compiled only once, with room for so much dynamic shared memory.
+  CUfunction function(const std::string& source, const std::string& name, int shared_bytes);
   // Host memory that the device can reach, at the same address. It is never freed.
   void* pinned(size_t bytes) const;
   // Where kernels on a stream report. A stream's record never moves, so a CUDA graph may keep it.

@@ -60,7 +60,7 @@ Gpu::Gpu(int number) {
   check_cuda(driver().cuDevicePrimaryCtxRetain(&context_, device), "open the device");
 }
 
-CUfunction Gpu::function(const std::string& source, const std::string& name) {
+CUfunction Gpu::function(const std::string& source, const std::string& name, int shared_bytes) {
   const std::scoped_lock lock(compiling_);
   CUfunction& function = functions_[source];
   if (function) return function;
@@ -69,6 +69,11 @@ CUfunction Gpu::function(const std::string& source, const std::string& name) {
   CUmodule module = nullptr;
   check_cuda(driver().cuModuleLoadData(&module, image.data()), "load a kernel");
   check_cuda(driver().cuModuleGetFunction(&function, module, name.c_str()), "find a kernel");
+  if (shared_bytes > 0) {
+    check_cuda(
+        driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes),
+        "give a kernel its shared memory");
+  }
   return function;
 }
 

@@ -11,6 +11,14 @@ namespace keel::cuda {
 
 using namespace sdk::scalar;
 
+// From compute capability 9.0, a kernel starts while the one before it still runs. Each thread must call this
+// before it touches anything but weights. It waits for the earlier kernels, and lets the next one start.
+__device__ inline void follow_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\n griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 struct Float16 {
   uint16_t bits;
 };

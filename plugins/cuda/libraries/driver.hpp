@@ -38,7 +38,8 @@ struct Driver {
   KEEL_IMPORT(cuEventSynchronize);
   KEEL_IMPORT(cuModuleLoadData);
   KEEL_IMPORT(cuModuleGetFunction);
-  KEEL_IMPORT(cuLaunchKernel);
+  KEEL_IMPORT(cuFuncSetAttribute);
+  KEEL_IMPORT(cuLaunchKernelEx);
   KEEL_IMPORT(cuStreamBeginCapture);
   KEEL_IMPORT(cuStreamEndCapture);
   KEEL_IMPORT(cuGraphInstantiate);

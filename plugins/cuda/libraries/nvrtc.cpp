@@ -52,7 +52,8 @@ std::string compile(const std::string& source, int capability) {
                                                                                api.nvrtcDestroyProgram);
 
   // Headers come only from the list above, never from the working directory.
-  const std::string architecture = sdk::text("--gpu-architecture=sm_", capability);
+  const std::string architecture =
+      sdk::text("--gpu-architecture=sm_", capability, capability == 90 ? "a" : "");
   const char* options[] = {architecture.c_str(), "--std=c++20", "--device-as-default-execution-space",
                            "--no-source-include"};
   size_t size = 0;

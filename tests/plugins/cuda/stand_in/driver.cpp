@@ -219,13 +219,16 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return module && dlsym(module, name) ? give(function, dlsym(module, "kernel")) : CUDA_ERROR_NOT_FOUND;
 }
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*/, unsigned /*grid_z*/,
-                        unsigned width, unsigned height, unsigned /*depth*/, unsigned /*shared*/,
-                        CUstream stream, void** arguments, void** /*extra*/) {
+CUresult cuFuncSetAttribute(CUfunction /*function*/, CUfunction_attribute /*name*/, int /*value*/) {
+  return CUDA_SUCCESS;
+}
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                          void** /*extra*/) {
+  const unsigned blocks = config->gridDimX, width = config->blockDimX, height = config->blockDimY;
   if (blocks == 0 || setting("FAIL_LAUNCH", 0) != 0) return CUDA_ERROR_LAUNCH_FAILED;
   const auto& kernel = *reinterpret_cast<const StandInKernel*>(function);
   const auto* bytes = static_cast<const char*>(arguments[0]);
-  enqueue(stream, [=, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
+  enqueue(config->hStream, [=, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
     run_grid(kernel, blocks, {width, height}, copy.data());
   });
   return CUDA_SUCCESS;

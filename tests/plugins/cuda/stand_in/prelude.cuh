@@ -6,7 +6,7 @@ static const StandInMachine* machine;
 #define __device__
 #define __global__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 #define threadIdx (machine->thread)
 #define blockIdx (machine->block)
