@@ -1,6 +1,6 @@
 // Convolution as one matrix product per group. A row of the left matrix is the window of one output pixel,
 // which the micro-kernel reads through pointers, so nothing is copied.
-#include "conv/algorithm.hpp"
+#include "conv/gather.hpp"
 #include "conv/staging.hpp"
 #include "gemm/panels.hpp"
 #include "simd/transpose.hpp"
@@ -9,11 +9,6 @@ namespace keel::cpu {
 namespace {
 
 using sdk::WindowAxis;
-
-// Whether some window reaches into the padding.
-bool touches_padding(const WindowAxis& axis) {
-  return axis.pad_begin > 0 || axis.origin(axis.output - 1) + axis.extent() > axis.input;
-}
 
 bool needs_staging(const ConvShape& shape) {
   const WindowAxis& width = shape.window.width();
@@ -25,63 +20,6 @@ int64_t group_depth(const ConvShape& shape) { return shape.window.taps() * shape
 int64_t group_floats(const ConvShape& shape) {
   return packed_floats(group_depth(shape), shape.group_outputs());
 }
-
-// Finds the pixels under each window. Those in the padding are a run of zeros.
-class Gather {
- public:
-  explicit Gather(const ConvShape& shape) : shape_(shape), width_(shape.window.width()) {
-    // Neighbours in a row are neighbours in memory, and make one long piece.
-    if (shape.groups == 1 && width_.dilation == 1 && !touches_padding(width_)) width_.kernel = 1;
-  }
-
-  int64_t pieces() const {
-    return shape_.window.depth().kernel * shape_.window.height().kernel * width_.kernel;
-  }
-  int64_t zero_floats() const {
-    return round_up(shape_.window.taps() / pieces() * shape_.inputs, kColumnAlignment);
-  }
-  int64_t table_floats() const {
-    const int64_t pointers = pieces() * std::min(Blocking::kMaxRows, shape_.output_pixels());
-    return round_up(pointers * sizeof(void*) / sizeof(float), kColumnAlignment);
-  }
-
-  // Writes the table of RowPieces for the block's pixels, a run within one output row at a time.
-  void fill(const float* input, const float* zeros, const Block& block, const float** table) const {
-    const WindowAxis& depth = shape_.window.depth();
-    const WindowAxis& height = shape_.window.height();
-    const WindowAxis width = width_;
-    const int64_t channels = shape_.inputs;
-    const int64_t rows = block.row_end - block.row_begin;
-    for (int64_t done = 0; done < rows;) {
-      const int64_t line = (block.row_begin + done) / width.output;
-      const int64_t first = (block.row_begin + done) % width.output;
-      const int64_t run = std::min(rows - done, width.output - first);
-      const int64_t slice = line / height.output;
-      const float** to = table + done;
-      for (int64_t kz = 0; kz < depth.kernel; ++kz) {
-        const int64_t z = depth.origin(slice % depth.output) + kz * depth.dilation;
-        for (int64_t ky = 0; ky < height.kernel; ++ky) {
-          const int64_t y = height.origin(line % height.output) + ky * height.dilation;
-          const bool inside = z >= 0 && z < depth.input && y >= 0 && y < height.input;
-          const uint64_t limit = inside ? width.input : 0;
-          const int64_t start =
-              inside ? ((slice / depth.output * depth.input + z) * height.input + y) * limit : 0;
-          for (int64_t kx = 0; kx < width.kernel; ++kx, to += rows) {
-            int64_t x = width.origin(first) + kx * width.dilation;
-            for (int64_t i = 0; i < run; ++i, x += width.stride) {
-              to[i] = static_cast<uint64_t>(x) < limit ? input + (start + x) * channels : zeros;
-            }
-          }
-        }
-      }
-      done += run;
-    }
-  }
-
- private:
-  const ConvShape& shape_;
-  WindowAxis width_;
-};
 
 void convolve(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) {
   const Gather gather(shape);
