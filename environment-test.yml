@@ -26,7 +26,8 @@ dependencies:
   - clang-22 # holds stddef.h and the other compiler headers, which clang-tools lacks
   - pip
   - pip:
-      - onnxruntime # the peer to beat, so always the newest
+      - onnxruntime # the peers to beat, so always the newest
+      - openvino # import it only through tests.benchmarks.engines, which keeps its telemetry out
       - onnxscript # conda-forge's builds of these two are too old for PyTorch's dynamo exporter
       - onnx-ir
       - skl2onnx

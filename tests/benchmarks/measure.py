@@ -3,14 +3,20 @@
 import json
 import statistics
 import subprocess
-import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from tests.benchmarks import agreement
 from tests.benchmarks.cases import Case
-from tests.checkout import ROOT
-from tests.models import inputs, outputs, zoo
-from tests.models.inputs import Array
+from tests.benchmarks.engines import Engine, Keel, OnnxRuntime
+from tests.benchmarks.worker import EngineError, Trial, Worker
+from tests.benchmarks.workloads import Workload
+from tests.checkout import KEEL
+from tests.models import zoo
+from tests.models.inputs import Array, Feeds
 
 
 @dataclass(frozen=True)
@@ -18,90 +24,117 @@ class Method:
     threads: int
     rounds: int
     seconds: float
-
-
-class EngineError(Exception):
-    """An engine failed or gave wrong outputs, so its timing does not count."""
-
-
-@dataclass(frozen=True)
-class Engine:
-    """A program with the command line of `keel run` and `keel bench`. Each call is a new process."""
-
-    title: str
-    command: tuple[str, ...]
-
-    def call(self, *arguments: str) -> str:
-        result = subprocess.run([*self.command, *arguments], cwd=ROOT, capture_output=True, text=True)
-        if result.returncode != 0:
-            last_line = result.stderr.strip().rpartition("\n")[2]
-            raise EngineError(f"{self.title} exited with status {result.returncode}: {last_line}")
-        return result.stdout
-
-    def outputs(self, arguments: list[str]) -> list[Array]:
-        with tempfile.TemporaryDirectory() as folder:
-            self.call("run", *arguments, "-o", folder)
-            return outputs.load(Path(folder))
+    starts: int = 1
 
 
 @dataclass
-class Timing:
-    """One engine's figures on one case, each the median over the rounds."""
+class Figures:
+    """One engine's, on one case."""
 
-    rounds: list[dict[str, float]] = field(default_factory=list)
+    rounds_ms: list[float] = field(default_factory=list)
+    starts_ms: list[float] = field(default_factory=list)
+    peak_mib: float = 0
+    error: float = 0
 
-    def __getitem__(self, key: str) -> float:
-        return statistics.median(figures[key] for figures in self.rounds)
+    @property
+    def run_ms(self) -> float:
+        return statistics.median(self.rounds_ms)
+
+    @property
+    def start_ms(self) -> float:
+        return statistics.median(self.starts_ms)
 
     @property
     def spread(self) -> float:
-        """How far apart the slowest and the fastest round were, as a share of the median."""
-        times = [figures["median_ms"] for figures in self.rounds]
-        return (max(times) - min(times)) / self["median_ms"]
+        """The gap between the rounds' quartiles, as a share of their median."""
+        if len(self.rounds_ms) < 2:
+            return 0
+        low, _, high = statistics.quantiles(self.rounds_ms, method="inclusive")
+        return (high - low) / self.run_ms
 
 
 @dataclass
 class Result:
-    case: Case
-    timings: dict[Engine, Timing] = field(default_factory=dict)
-    """Only the engines whose timing counts."""
-    errors: dict[Engine, float] = field(default_factory=dict)
-    """Relative to the reference's outputs."""
-    failures: list[str] = field(default_factory=list)
+    figures: dict[str, Figures] = field(default_factory=dict)
+    """By title, for the engines whose timing counts."""
+    failures: dict[str, str] = field(default_factory=dict)
+    arena: float | None = None
+    """Keel's arena over the peak of live bytes."""
+    unseen: float | None = None
+    """Keel's time at a new shape over its time at a repeated one."""
+
+    @contextmanager
+    def trying(self, title: str) -> Iterator[None]:
+        """An engine that fails in here loses its figures."""
+        try:
+            yield
+        except EngineError as error:
+            self.failures[title] = str(error)
+            self.figures.pop(title, None)
+
+    def alternate(self, count: int, steps: Mapping[str, Callable[[], float]], key: str = "rounds_ms") -> None:
+        """Reversing every other round keeps a machine that warms up or slows down from favouring anyone."""
+        for number in range(count):
+            for title in [title for title in steps if title in self.figures][:: -1 if number % 2 else 1]:
+                with self.trying(title):
+                    getattr(self.figures[title], key).append(steps[title]())
 
 
-def measure(case: Case, keel: Engine, peers: list[Engine], method: Method) -> Result:
-    """The first peer gives the reference outputs; if it cannot, nothing is timed."""
-    result = Result(case)
-    with tempfile.TemporaryDirectory() as folder:
-        files = inputs.save(zoo.MODELS[case.model].inputs(*case.size), Path(folder))
-        arguments = [str(zoo.model_path(case.model)), *files, "--threads", str(method.threads)]
-        check_outputs(result, peers[0], [keel, *peers[1:]], arguments)
-        for number in range(method.rounds):
-            # Reversing every other round keeps a machine that warms up or slows down from favouring anyone.
-            for engine in list(result.timings)[:: -1 if number % 2 else 1]:
-                try:
-                    figures = engine.call("bench", *arguments, "--seconds", str(method.seconds), "--json")
-                    result.timings[engine].rounds.append(json.loads(figures))
-                except EngineError as error:
-                    result.failures.append(str(error))
-                    del result.timings[engine]
+def compare(
+    workers: list[Worker],
+    model: Path,
+    workload: Workload,
+    method: Method,
+    check_for: Callable[[list[Array]], agreement.Check] = agreement.close_to,
+) -> Result:
+    """The first worker gives the reference outputs; if it cannot, nothing is timed."""
+    result, check = Result(), None
+    for worker in workers:
+        with result.trying(worker.kind.title):
+            figures = Figures(starts_ms=[worker.start(model, method.threads, workload)])
+            worker.round(0)  # ONNX Runtime plans its memory on the second run
+            figures.peak_mib = worker.call(Trial.peak_growth)
+            if check:
+                figures.error = check(worker)
+            else:
+                check = check_for(worker.call(Trial.results))
+            result.figures[worker.kind.title] = figures
+        if not check:
+            return result
+    result.alternate(method.rounds, {w.kind.title: partial(w.round, method.seconds) for w in workers})
     return result
 
 
-def check_outputs(result: Result, reference: Engine, others: list[Engine], arguments: list[str]) -> None:
-    """Gives each engine that agrees with the reference a place in `result.timings`."""
-    try:
-        expected = reference.outputs(arguments)
-    except EngineError as error:
-        result.failures.append(str(error))
-        return
-    result.timings[reference] = Timing()
-    for engine in others:
-        try:
-            distance = result.errors[engine] = outputs.relative_error(engine.outputs(arguments), expected)
-            if distance > outputs.MAX_RELATIVE_ERROR:
-                raise EngineError(f"{engine.title} differs from {reference.title} by {distance:.1e}")
-            result.timings[engine] = Timing()
-        except EngineError as error:
-            result.failures.append(str(error))
+def fresh_start(kind: type[Engine], model: Path, threads: int, workload: Workload) -> float:
+    with Worker(kind) as worker:
+        return worker.start(model, threads, workload)
+
+
+def arena_over_live(model: Path, feeds: Feeds) -> float | None:
+    """None if the model needs no arena, or if its sizes depend on its inputs' values."""
+    shapes = [f"--shape={name}={'x'.join(map(str, a.shape))}" for name, a in feeds.items() if a.ndim]
+    done = subprocess.run([KEEL, "inspect", model, *shapes, "--json"], capture_output=True, check=True)
+    memory = json.loads(done.stdout).get("memory", {})
+    spaces = memory["spaces"] if memory.get("complete") else []
+    return max(
+        (s["arena_bytes"] / s["peak_live_bytes"] for s in spaces if s["peak_live_bytes"]), default=None
+    )
+
+
+def measure(case: Case, peers: list[type[Engine]], method: Method) -> Result:
+    """`peers` are those besides ONNX Runtime."""
+    model, workload = zoo.model_path(case.model), case.workload()
+    for file in model.parent.glob(f"{model.name}*"):
+        file.read_bytes()  # or the first engine alone would wait for the disk
+    with ExitStack() as stack:
+        workers = [stack.enter_context(Worker(kind)) for kind in (OnnxRuntime, Keel, *peers)]
+        check_for = partial(agreement.check_for, case.model, method.threads, workload)
+        result = compare(workers, model, workload, method, check_for)
+        if Keel.title in result.figures:
+            result.arena = arena_over_live(model, workload.feeds)
+            if case.unseen:
+                with result.trying(Keel.title):
+                    result.unseen = workers[1].call(Trial.unseen_over_repeated, case.unseen_feeds())
+    starts = {k.title: partial(fresh_start, k, model, method.threads, workload) for k in (Keel, OnnxRuntime)}
+    result.alternate(method.starts - 1, starts, "starts_ms")
+    return result

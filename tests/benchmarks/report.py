@@ -1,36 +1,67 @@
 """Writes benchmark results as Markdown."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from tests.benchmarks.measure import Engine, Result
+from tests.benchmarks.cases import SUITE, Case
+from tests.benchmarks.ceiling import Ceiling, Work
+from tests.benchmarks.engines import Keel, OnnxRuntime
+from tests.benchmarks.measure import Result
 
 ABSENT = "-"
+Results = dict[Case, Result]
+Measure = Callable[[Result], float | None]
 
 
-def speed_up(result: Result, keel: Engine, key: str = "median_ms") -> float | None:
-    """The fastest peer's time over Keel's, if both count."""
-    peers = [timing[key] for engine, timing in result.timings.items() if engine != keel]
-    return min(peers) / result.timings[keel][key] if peers and keel in result.timings else None
+def speed_up(result: Result) -> float | None:
+    """The faster peer's time over Keel's, if both count."""
+    peers = [figures.run_ms for title, figures in result.figures.items() if not title.startswith(Keel.title)]
+    ours = [figures.run_ms for title, figures in result.figures.items() if title.startswith(Keel.title)]
+    return min(peers) / ours[0] if peers and ours else None
+
+
+def against_onnx_runtime(key: str) -> Measure:
+    def gain(result: Result) -> float | None:
+        ours, theirs = result.figures.get(Keel.title), result.figures.get(OnnxRuntime.title)
+        return getattr(theirs, key) / getattr(ours, key) if ours and theirs else None
+
+    return gain
+
+
+start_gain, memory_gain = against_onnx_runtime("start_ms"), against_onnx_runtime("peak_mib")
 
 
 def ratio(value: float | None) -> str:
     return ABSENT if value is None else f"{value:.2f}x"
 
 
-def mean_ratio(results: list[Result], keel: Engine, key: str = "median_ms") -> str:
-    """A mean that leaves out failed cases says so."""
-    ratios = [value for result in results if (value := speed_up(result, keel, key)) is not None]
-    note = "" if len(ratios) == len(results) else f" ({len(ratios)} of {len(results)} cases)"
-    return ratio(statistics.geometric_mean(ratios) if ratios else None) + note
-
-
 def figure(value: float) -> str:
     return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
-def times(result: Result, engines: list[Engine], key: str, scale: float = 1) -> list[str]:
-    return [figure(result.timings[e][key] * scale) if e in result.timings else ABSENT for e in engines]
+def mean(results: Results, measure: Measure) -> str:
+    """Geometric. Each model counts once, with the mean of its cases. It says if cases are missing."""
+    models: dict[str, list[float]] = {}
+    for case, result in results.items():
+        if (value := measure(result)) is not None:
+            models.setdefault(case.model, []).append(value)
+    counted = sum(map(len, models.values()))
+    note = "" if counted == len(results) else f" ({counted} of {len(results)} cases)"
+    means = list(map(statistics.geometric_mean, models.values()))
+    return ratio(statistics.geometric_mean(means) if means else None) + note
+
+
+def worst(results: Results, measure: Measure, pick: Callable[..., tuple[float, str]]) -> str:
+    values = [
+        (value, case.name) for case, result in results.items() if (value := measure(result)) is not None
+    ]
+    return f"{ratio(pick(values)[0])} ({pick(values)[1]})" if values else ABSENT
+
+
+def cells(result: Result, titles: list[str], key: str, scale: float = 1) -> list[str]:
+    return [
+        figure(getattr(result.figures[t], key) * scale) if t in result.figures else ABSENT for t in titles
+    ]
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -42,49 +73,70 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def run_table(results: list[Result], engines: list[Engine]) -> str:
-    keel = engines[0]
+def run_table(results: Results, titles: list[str], work: dict[Case, Work], ceiling: Ceiling | None) -> str:
     rows = []
-    for result in results:
-        gain = ratio(speed_up(result, keel))
-        spread = max((timing.spread for timing in result.timings.values()), default=0)
-        error = f"{result.errors[keel]:.1e}" if keel in result.errors else ABSENT
-        rows.append([result.case.name, *times(result, engines, "median_ms"), gain, f"{spread:.0%}", error])
-        if result.case.steps:
-            per_step = times(result, engines, "median_ms", 1e6 / result.case.steps)
-            rows.append([f"{result.case.name}, ns per step", *per_step])
-    blank = [""] * len(engines)
-    kinds = dict.fromkeys(result.case.kind for result in results)
-    for kind in kinds if len(kinds) > 1 else ():
-        members = [result for result in results if result.case.kind == kind]
-        rows.append([f"geometric mean, {kind}", *blank, mean_ratio(members, keel)])
-    rows.append(["**geometric mean**", *blank, mean_ratio(results, keel)])
-    return table(["run, ms", *(engine.title for engine in engines), "speed-up", "spread", "error"], rows)
+    for case, result in results.items():
+        spread = max((figures.spread for figures in result.figures.values()), default=0)
+        rows.append([case.name, *cells(result, titles, "run_ms"), ratio(speed_up(result)), f"{spread:.0%}"])
+        if ours := result.figures.get(Keel.title):
+            rows[-1].append(f"{ours.error:.1e}")
+            if ceiling:
+                shares = work[case].flops / ceiling.gflops, work[case].bytes / ceiling.gigabytes
+                rows[-1] += [f"{ns / 1e6 / ours.run_ms:.0%}" for ns in shares]
+    return table(["run, ms", *titles, "speed-up", "spread", "error", "of FMA peak", "of bandwidth"], rows)
 
 
-def start_table(results: list[Result], engines: list[Engine]) -> str:
-    keel = engines[0]
+def start_table(results: Results, titles: list[str]) -> str:
     rows = [
-        [
-            result.case.name,
-            *times(result, engines, "load_ms"),
-            ratio(speed_up(result, keel, "load_ms")),
-            *times(result, engines, "first_run_ms"),
-        ]
-        for result in results
+        [case.name, *cells(result, titles, "start_ms"), ratio(start_gain(result))]
+        for case, result in results.items()
     ]
-    rows.append(["**geometric mean**", *[""] * len(engines), mean_ratio(results, keel, "load_ms")])
-    titles = [engine.title for engine in engines]
-    return table(["load, ms", *titles, "speed-up", *(f"first run, {title}" for title in titles)], rows)
+    return table(["file to first result, ms", *titles, f"{OnnxRuntime.title} over Keel"], rows)
 
 
-def report(results: list[Result], keel: Engine, peers: list[Engine]) -> str:
-    engines = [keel, *peers]
-    legend = (
-        "Speed-up is the fastest peer's time over Keel's. Spread is the widest gap between one engine's\n"
-        f"rounds. Error is Keel's, relative to {peers[0].title}. Peers are called from Python, which adds\n"
-        "a microsecond or two to each run: only the smallest models feel that."
+def memory_table(results: Results, titles: list[str]) -> str:
+    rows = [
+        [case.name, *cells(result, titles, "peak_mib"), ratio(memory_gain(result)), ratio(result.arena)]
+        for case, result in results.items()
+    ]
+    return table(["peak memory, MiB", *titles, f"{OnnxRuntime.title} over Keel", "arena over live"], rows)
+
+
+def summary(results: Results) -> str:
+    def of(*kinds: str) -> Results:
+        return {case: result for case, result in results.items() if case.kind in kinds}
+
+    kinds = dict.fromkeys(case.kind for case in results)
+    rows = [
+        ["run time, against the faster peer", mean(results, speed_up)],
+        ["the same without the class small", mean(of(*(kinds.keys() - {"small"})), speed_up)],
+        *([f"the same for the class {kind}", mean(of(kind), speed_up)] for kind in kinds),
+        ["worst case", worst(results, speed_up, min)],
+        [f"file to first result, against {OnnxRuntime.title}", mean(results, start_gain)],
+        [f"peak memory, {OnnxRuntime.title}'s over Keel's", mean(results, memory_gain)],
+        ["arena over the peak of live bytes, worst", worst(results, lambda result: result.arena, max)],
+        *(
+            [f"an unseen shape over a repeated one, {case.name}", ratio(result.unseen)]
+            for case, result in results.items()
+            if case.unseen
+        ),
+    ]
+    return table([f"summary of {len(results)} of the suite's {len(SUITE)} cases", "ratio"], rows)
+
+
+def failures(results: Iterable[tuple[str, Result]]) -> str:
+    return "\n".join(
+        f"- **Not counted**, {name}: {text}" for name, r in results for text in r.failures.values()
     )
-    failures = [f"- **Not counted**, {r.case.name}: {text}" for r in results for text in r.failures]
-    parts = [run_table(results, engines), legend, start_table(results, engines), "\n".join(failures)]
+
+
+def report(results: Results, titles: list[str], work: dict[Case, Work], ceiling: Ceiling | None) -> str:
+    counted = {case: result for case, result in results.items() if case in SUITE}
+    parts = [
+        summary(counted) if counted else "",
+        run_table(results, titles, work, ceiling),
+        start_table(results, titles),
+        memory_table(results, titles),
+        failures((case.name, result) for case, result in results.items()),
+    ]
     return "\n\n".join(filter(None, parts))

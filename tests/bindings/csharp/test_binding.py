@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from tests.benchmarks.measure import Engine
+from tests.benchmarks.languages import Program
 from tests.bindings.csharp import programs
 from tests.cases import onnx_runtime, parse
 from tests.checkout import ROOT
@@ -80,7 +80,7 @@ def test_suite(suite, folder):
 def test_the_benchmark_computes_the_model(way, folder):
     model, feeds = folder / "mlp.onnx", {"x": inputs.normal(2, small.MLP_WIDTHS[0])}
     small.write_mlp(model)
-    engine = Engine("C#", (*programs.command("Keel.Bench"), way))
+    engine = Program("C#", (*programs.command("Keel.Bench"), way))
     results = engine.outputs([str(model), *inputs.save(feeds, folder), "--threads", "1"])
     expected = onnx_runtime(onnx.load(model), feeds)
     assert outputs.relative_error(results, expected) <= outputs.MAX_RELATIVE_ERROR

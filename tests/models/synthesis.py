@@ -1,0 +1,43 @@
+"""Cuts a speech model at the values whose rounding its waveform amplifies, so that engines can be compared.
+
+On some inputs Piper amplifies its encoder's rounding so much that ONNX Runtime differs from itself by 6e-4
+when its optimisations are turned off. Kokoro takes the sine of a long sum of phases, and the angle of
+spectral bins that hold nothing but rounding noise.
+"""
+
+import onnx
+
+from tests.models import zoo
+from tests.models.inputs import Array, Feeds
+
+GENERATOR = "/decoder/decoder/generator"
+SENSITIVE = {
+    "piper": ["/enc_p/proj/Conv_output_0", "/Mul_7_output_0"],
+    "kokoro": [f"{GENERATOR}/m_source/l_sin_gen/Transpose_3_output_0", f"{GENERATOR}/STFT_output_0"],
+}
+
+
+def any_shape(name: str) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+
+
+def exposed(name: str) -> onnx.ModelProto:
+    """The model, with its sensitive values as further outputs."""
+    model = onnx.load(zoo.model_path(name))
+    model.graph.output.extend(map(any_shape, SENSITIVE[name]))
+    return model
+
+
+def cut(name: str) -> onnx.ModelProto:
+    """Likewise, and every node still runs, but the readers of those values read further inputs instead."""
+    model = exposed(name)
+    names = {value: f"given_{number}" for number, value in enumerate(SENSITIVE[name])}
+    for node in model.graph.node:
+        node.input[:] = [names.get(value, value) for value in node.input]
+    model.graph.input.extend(map(any_shape, names.values()))
+    return model
+
+
+def given(exposed_outputs: list[Array]) -> Feeds:
+    """The cut model's further inputs."""
+    return {f"given_{number}": array for number, array in enumerate(exposed_outputs[1:])}
