@@ -168,6 +168,13 @@ Json describe_memory(const Runtime& runtime, const Program& program,
   return report;
 }
 
+Graph claim_nodes(Runtime& runtime, Operators& operators, Model& model, Json& report) {
+  declare_inputs(model.graph, model.inputs);
+  Graph graph = partition(model.graph, runtime, operators, session_candidates(runtime));
+  for (const auto& provider : runtime.providers()) report["providers"].push_back(provider->name());
+  return graph;
+}
+
 Json inspect(Runtime& runtime, Model model, std::span<const keel_input_shape> given_shapes) {
   const Metadata& metadata = model.metadata;
   Json report{{"metadata",
@@ -190,15 +197,13 @@ Json inspect(Runtime& runtime, Model model, std::span<const keel_input_shape> gi
   const bool started = guard([&] { runtime.start(); }) == KEEL_OK;
   if (!started) report["not_started"] = last_error();
 
-  declare_inputs(model.graph, model.inputs);
   RuntimeOperators operators(runtime);
-  Graph graph = partition(model.graph, runtime, operators, session_candidates(runtime));
+  Graph graph = claim_nodes(runtime, operators, model, report);
   const auto program = started ? build_program(graph, runtime, operators) : nullptr;
   for (size_t i = 0; i < model.outputs.size(); ++i) {
     if (const Type type = graph.edges[graph.outputs[i]].type) model.outputs[i].type = type;
     report["outputs"].push_back({{"name", model.outputs[i].name}, {"type", model.outputs[i].description()}});
   }
-  for (const auto& provider : runtime.providers()) report["providers"].push_back(provider->name());
   report["graph"] = GraphReport(runtime).describe_graph(graph, program.get(), true);
   if (program)
     report["memory"] =
@@ -243,6 +248,19 @@ keel_code keel_inspect(const char* path, const keel_options* options, const keel
     Runtime runtime(options ? *options : keel_options());
     const auto report = [&] { return inspect(runtime, load_model(path_from(label)), {shapes, shape_count}); };
     send(explained([&] { return label; }, report), write, user);
+  });
+}
+
+keel_code keel_inspect_claims(const void* bytes, size_t size, const keel_options* options,
+                              keel_write_fn write, void* user) {
+  return guard([&] {
+    Runtime runtime(options ? *options : keel_options());
+    Model model = load_model(std::string_view(static_cast<const char*>(given(bytes, "bytes")), size));
+    RuntimeOperators operators(runtime);
+    Json report;
+    const Graph graph = claim_nodes(runtime, operators, model, report);
+    report["graph"] = GraphReport(runtime).describe_graph(graph, nullptr, true);
+    send(report, write, user);
   });
 }
 

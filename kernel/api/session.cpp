@@ -1,4 +1,5 @@
 // The C API: sessions and IoBinding.
+#include "model/text.hpp"
 #include "session/binding.hpp"
 
 using namespace keel::host;
@@ -41,6 +42,13 @@ keel_code keel_session_create_from_bytes(const void* bytes, size_t size, const k
     const std::string_view model(static_cast<const char*>(given(bytes, "bytes")), size);
     const auto runtime = start_runtime(options);
     *session = new keel_session{std::make_shared<Session>(runtime, load_model(model), "")};
+  });
+}
+
+keel_code keel_model_from_text(const char* text, keel_write_fn write, void* user) {
+  return guard([&] {
+    const std::string bytes = model_from_text(given(text, "text"));
+    given(write, "write")(user, bytes.data(), bytes.size());
   });
 }
 

@@ -125,6 +125,9 @@ void add_kernel(keel_builder& builder, const keel_kernel& description) {
                 kernel->nodes.push_back(view->id);
               }
             });
+  for (const keel_port& port : kernel->outputs)
+    kernel->output_names.push_back(port.edge < builder.graph.edges.size() ? builder.edge(port.edge).name
+                                                                          : "");
   for (const NodeId id : kernel->nodes) builder.covered[id] = true;
   kernel->label = kernel->nodes.empty() ? text("kernel '", kernel->name, "'")
                                         : builder.graph.nodes[kernel->nodes[0]].label();

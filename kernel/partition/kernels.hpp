@@ -24,6 +24,7 @@ struct Kernel {
   std::string label;  // of its first node
   std::vector<NodeId> nodes;
   std::vector<keel_port> inputs, outputs;
+  std::vector<std::string> output_names;  // empty where an output is no value of the model
 
   bool is_control_flow() const { return !provider && !formula; }
   // Where the kernel needs or leaves a port's data; null if it is content with any place.

@@ -106,7 +106,7 @@ class Planner {
       }
     }
     if (!has_work) return;
-    plan_.calls.push_back({kernel.run, kernel.self, call.prepared, index, SIZE_MAX});
+    plan_.calls.push_back({kernel.run, kernel.self, call.prepared, index, SIZE_MAX, call.workspace_size});
     if (call.workspace_size == 0) return;
     if (call.workspace_size > uint64_t{1} << 56)
       raise(KEEL_OUT_OF_MEMORY, {"its workspace is larger than any memory"});
@@ -123,6 +123,8 @@ class Planner {
     Plan::Place& place = plan_.places[slot];
     const auto inputs = segment_.inputs(segment_.steps[step]);
     const bool is_view = stated.view_of >= 0 && place.bytes > 0;
+    place.is_view = is_view;
+    place.may_overwrite = stated.may_overwrite;
     SlotId shared =
         is_view ? viewed(slot, inputs, stated) : overwritten(step, slot, inputs, stated.may_overwrite);
     if (shared == kNoSlot) {

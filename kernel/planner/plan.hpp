@@ -15,6 +15,8 @@ struct Plan {
     int32_t rank = 0;
     SlotId root = kNoSlot;
     bool whole = false;  // it is its buffer's `whole`
+    bool is_view = false;
+    uint32_t may_overwrite = 0;  // as its kernel stated
     size_t offset = 0;
     size_t bytes = 0;
     void* data = nullptr;  // of a formula's result, which the plan itself holds
@@ -36,6 +38,7 @@ struct Plan {
     const void* prepared;
     uint32_t step;
     size_t workspace;  // its offset in the arena
+    size_t workspace_size;
   };
 
   Plan() = default;

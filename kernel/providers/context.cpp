@@ -158,6 +158,7 @@ void Context::trace(const std::string& name, const std::string& detail, const st
   const int64_t start = now_ns();
   work();
   for (Device& device : devices_) device.synchronize();
+  if (!options_.trace) return;
   const keel_trace_event event{sizeof event,     name.c_str(), detail.c_str(),
                                provider.c_str(), start,        now_ns() - start};
   options_.trace(options_.trace_user, &event);

@@ -77,7 +77,9 @@ class Context {
       raise(KEEL_CANCELLED, {"the run was cancelled"});
     }
   }
-  bool tracing() const { return options_.trace != nullptr; }
+  // Whether the caller watches each step, which then runs alone.
+  bool tracing() const { return options_.trace != nullptr || options_.intercept != nullptr; }
+  keel_run_options& options() { return options_; }
   // Runs `work`, waits for the device, and reports how long that took.
   void trace(const std::string& name, const std::string& detail, const std::string& provider,
              const std::function<void()>& work);

@@ -122,7 +122,8 @@ void SegmentRun::execute(Context& context) {
       call(next);
     } else {
       const Kernel& kernel = *segment_.steps[next.step].kernel;
-      context.trace(kernel.name, kernel.label, kernel.provider->name(), [&] { call(next); });
+      context.trace(kernel.name, kernel.label, kernel.provider->name(),
+                    [&] { context.options().intercept ? intercept(next) : call(next); });
     }
   }
   if (device_->has_streams()) {

@@ -37,6 +37,9 @@ class SegmentRun {
   SlotId dynamic_slot(const keel_frame& frame, uint32_t index) const;
   void point_views();
   void call(const Plan::Call& call);
+  // In interception.cpp.
+  void intercept(const Plan::Call& call);
+  void call_at(const Plan::Call& call, void* const* addresses);
   void acquire_buffers(Context& context, const Plan& plan, std::span<keel_value* const> targets);
   void run_in_arena(Context& context, Device& device, const std::shared_ptr<const Plan>& plan,
                     std::span<ValueRef> registers);

@@ -145,6 +145,8 @@ KEEL_API keel_code keel_session_create(const char* path, const keel_options* opt
 /* The bytes are not needed after the call. Such a model cannot have external weights. */
 KEEL_API keel_code keel_session_create_from_bytes(const void* bytes, size_t size, const keel_options* options,
                                                   keel_session** session);
+/* Turns a model in ONNX's text syntax into the bytes of a file. */
+KEEL_API keel_code keel_model_from_text(const char* text, keel_write_fn write, void* user);
 KEEL_API void keel_session_release(keel_session* session);
 KEEL_API keel_code keel_session_runtime(const keel_session* session, keel_runtime** runtime);
 
@@ -197,12 +199,41 @@ typedef struct keel_trace_event {
   int64_t duration_ns;
 } keel_trace_event;
 
+/* An input or output of a step. */
+typedef struct keel_step_port {
+  const keel_tensor* tensor; /* null if left out; a dynamic output is set once the step has run */
+  const char* name;          /* of an output that is a value of the model; otherwise "" */
+  uint32_t may_overwrite;    /* of an output: bit i says that it may take input i's memory */
+  /* Nonzero for dense numbers that the kernel reaches through `data` alone, and so may be anywhere. */
+  int32_t movable;
+} keel_step_port;
+
+/* A kernel that is about to run, for tools that check kernels. */
+typedef struct keel_step {
+  size_t size;
+  const char* name;
+  const char* detail;          /* its first node */
+  const char* provider;        /* the one that created it */
+  const keel_step_port* ports; /* the inputs, and then the outputs */
+  size_t input_count;
+  size_t output_count;
+  const keel_space* space; /* of the workspace */
+  size_t workspace_size;
+  /* Runs the kernel, and waits for the device. `addresses` is null, or has an entry for each port and one
+   * more for the workspace; each that is not null is used in place of the plan's, for this call. */
+  keel_code (*run)(const struct keel_step* step, void* const* addresses);
+} keel_step;
+
 typedef struct keel_run_options {
   size_t size;
   /* Optional. Once any thread stores a nonzero value there, the run soon fails with KEEL_CANCELLED. */
   const volatile int32_t* cancel;
   void (*trace)(void* user, const keel_trace_event* event); /* optional */
   void* trace_user;
+  /* Optional. Called in place of each kernel, with every device idle, to run it once or more. It returns
+   * KEEL_OK with the outputs in their places, or else what step->run returned. */
+  keel_code (*intercept)(void* user, const keel_step* step);
+  void* intercept_user;
 } keel_run_options;
 
 /* Runs the model; any number of threads may at once. Null names mean the model's own order. Inputs
@@ -263,6 +294,9 @@ typedef struct keel_input_shape {
  * alone. */
 KEEL_API keel_code keel_inspect(const char* path, const keel_options* options, const keel_input_shape* shapes,
                                 size_t shape_count, keel_write_fn write, void* user);
+/* The `providers` and the `graph` of that report, with the claims alone. It opens no device. */
+KEEL_API keel_code keel_inspect_claims(const void* bytes, size_t size, const keel_options* options,
+                                       keel_write_fn write, void* user);
 /* Every plugin on the search path: its devices and operators, or why it does not load. */
 KEEL_API keel_code keel_list_plugins(const keel_options* options, keel_write_fn write, void* user);
 

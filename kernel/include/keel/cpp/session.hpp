@@ -17,7 +17,7 @@ struct IoInfo {
 };
 
 struct RunOptions : keel_run_options {
-  RunOptions() : keel_run_options{sizeof(keel_run_options), nullptr, nullptr, nullptr} {}
+  RunOptions() : keel_run_options{sizeof(keel_run_options), nullptr, nullptr, nullptr, nullptr, nullptr} {}
 };
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;
