@@ -35,7 +35,11 @@ class Case:
     def workload(self) -> Workload:
         if self.calls == "changing":
             return Changing(self.feeds(), [list(map(self.feeds, group)) for group in LENGTHS])
-        return Decoding(self.feeds()) if self.calls == "decoding" else Repeated(self.feeds())
+        if self.calls == "decoding":
+            # On a cache of noise, a quantised model's error is so large that anything would pass.
+            model, (batch, past) = zoo.MODELS[self.model], self.size
+            return Decoding(self.feeds(), model.inputs(batch, 0, past) if model.original else None)
+        return Repeated(self.feeds())
 
     def unseen_feeds(self) -> list[Feeds]:
         """Decoding has met the lengths above its own."""

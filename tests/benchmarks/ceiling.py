@@ -67,12 +67,14 @@ def count_work(model: Path, feeds: Feeds) -> Work:
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         session.run(None, feeds)
         events = json.loads(Path(session.end_profiling()).read_text())
-    flops, size = 0, sum(array.nbytes for array in feeds.values())
+    flops = weights = 0
     for node in (event["args"] for event in events if event["args"].get("output_type_shape")):
         output = shapes(node["output_type_shape"])[0]
         flops += 2 * multiplications(node["op_name"], shapes(node["input_type_shape"]), output)
-        size += 0 if node["op_name"] == "Gather" else int(node["parameter_size"])
-    return Work(flops, size)
+        weights += 0 if node["op_name"] == "Gather" else int(node["parameter_size"])
+    # A weight that several nodes read was counted for each.
+    weights = min(weights, sum(file.stat().st_size for file in model.parent.glob(f"{model.name}*")))
+    return Work(flops, weights + sum(array.nbytes for array in feeds.values()))
 
 
 def work_of(case: Case) -> Work:

@@ -116,6 +116,6 @@ def serve() -> None:
         try:
             result: Any = method(trial, *arguments)
         except Exception as error:
-            result = EngineError(" ".join(str(error).split())[-200:])
+            result = EngineError(str(error).strip().rpartition("\n")[2])
         pickle.dump(result, replies)
         replies.flush()

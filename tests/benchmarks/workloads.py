@@ -98,6 +98,8 @@ class Decoding:
     MOST_STEPS = 128
 
     feeds: Feeds
+    prompt: Feeds | None = None
+    """If given, the results that are compared follow this, and not `feeds`."""
     fixed: bool = False
     _length: int | None = field(default=None, init=False)
 
@@ -106,20 +108,20 @@ class Decoding:
         self._first_length = self.feeds["attention_mask"].shape[1]
 
     def results(self, engine: Engine) -> list[Array]:
-        self._start(engine)
+        self._start(engine, self.prompt or self.feeds)
         self._steps(engine, 2)
         self._length = None
         return engine.outputs()
 
     def round(self, engine: Engine, seconds: float) -> float:
         if self._length is None or self._length >= self._first_length + self.MOST_STEPS:
-            self._start(engine)
+            self._start(engine, self.feeds)
         return self._steps(engine, self.STEPS)
 
-    def _start(self, engine: Engine) -> None:
+    def _start(self, engine: Engine, feeds: Feeds) -> None:
         """Stands for the prompt, which leaves a cache that the engine made. It is not timed."""
-        engine.bind(self.feeds)()
-        self._length = self._first_length
+        engine.bind(feeds)()
+        self._length = feeds["attention_mask"].shape[1]
 
     def _steps(self, engine: Engine, count: int) -> float:
         return time_call(lambda: [self._step(engine) for _ in range(count)]) / count

@@ -11,20 +11,21 @@ from tests.models import zoo
 from tests.models.inputs import Array, Feeds
 
 GENERATOR = "/decoder/decoder/generator"
+# With their ranks.
 SENSITIVE = {
-    "piper": ["/enc_p/proj/Conv_output_0", "/Mul_7_output_0"],
-    "kokoro": [f"{GENERATOR}/m_source/l_sin_gen/Transpose_3_output_0", f"{GENERATOR}/STFT_output_0"],
+    "piper": {"/enc_p/proj/Conv_output_0": 3, "/Mul_7_output_0": 3},
+    "kokoro": {f"{GENERATOR}/m_source/l_sin_gen/Transpose_3_output_0": 3, f"{GENERATOR}/STFT_output_0": 4},
 }
 
 
-def any_shape(name: str) -> onnx.ValueInfoProto:
-    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+def any_shape(name: str, rank: int) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * rank)
 
 
 def exposed(name: str) -> onnx.ModelProto:
     """The model, with its sensitive values as further outputs."""
     model = onnx.load(zoo.model_path(name))
-    model.graph.output.extend(map(any_shape, SENSITIVE[name]))
+    model.graph.output.extend(map(any_shape, SENSITIVE[name], SENSITIVE[name].values()))
     return model
 
 
@@ -34,7 +35,7 @@ def cut(name: str) -> onnx.ModelProto:
     names = {value: f"given_{number}" for number, value in enumerate(SENSITIVE[name])}
     for node in model.graph.node:
         node.input[:] = [names.get(value, value) for value in node.input]
-    model.graph.input.extend(map(any_shape, names.values()))
+    model.graph.input.extend(map(any_shape, names.values(), SENSITIVE[name].values()))
     return model
 
 
