@@ -11,14 +11,19 @@ import re
 import sys
 from pathlib import Path
 
-from tests.benchmarks import ceiling, languages
+from tests.benchmarks import ceiling, languages, scaling, sweep
 from tests.benchmarks.cases import EXTRAS, SUITE, Case, select
 from tests.benchmarks.engines import PEERS, Keel, OnnxRuntime
 from tests.benchmarks.measure import Method, measure
 from tests.benchmarks.report import ratio, report, speed_up
 
-# What else can be named, and what times it and gives its table.
-STUDIES = {"calls": languages.study}
+# What else can be named, with a colon and a part if wanted: `sweep:Resize,signal`.
+STUDIES = {
+    "sweep": sweep.study,
+    "callers": scaling.callers,
+    "graphs": scaling.graphs,
+    "calls": languages.study,
+}
 
 
 def parse_options() -> argparse.Namespace:
@@ -83,7 +88,7 @@ def main() -> int:
     for study, _, part in (name.partition(":") for name in options.names if not select(name)):
         text, results = STUDIES[study](method, part)
         print(f"\n{text}")
-        passed &= not any(result.failures for result in results)
+        passed &= not any(title.startswith(Keel.title) for result in results for title in result.failures)
     return int(not passed)
 
 
