@@ -22,6 +22,8 @@ struct RunRequest {
   std::vector<std::string> inputs;
   std::string output_folder;
   std::string stats_file;
+  std::string compare;  // a provider
+  std::optional<double> tolerance;
 };
 void run(const Target& target, const RunRequest& request);
 
@@ -51,6 +53,20 @@ struct TestRequest {
 };
 // Returns whether every folder passed.
 bool test(const Target& target, const TestRequest& request);
+
+struct CheckRequest {
+  std::string file;
+  std::vector<std::string> options;       // the provider's
+  std::vector<std::string> case_sources;  // tables and test folders
+  std::vector<std::string> checks, cases, types;
+  std::optional<double> tolerance;
+  double timeout = 60;
+  int jobs = 0;
+  bool show_all = false;
+  std::string junit_file;
+};
+// Returns whether the plugin passed.
+bool check_plugin(const Target& target, const CheckRequest& request);
 
 void list_plugins(const Target& target, bool json);
 

@@ -41,6 +41,7 @@ class CommandLine {
     add_bench();
     add_test();
     add_plugins();
+    add_check_plugin();
   }
 
   int execute(int argc, char** argv) {
@@ -98,6 +99,12 @@ class CommandLine {
         ->type_name("DIR");
     app.add_option("--stats", run_.stats_file, "Write allocator and transfer statistics as JSON")
         ->type_name("FILE");
+    auto* compare =
+        app.add_option("--compare", run_.compare,
+                       "Name the first kernel whose output departs from this provider's, such as cpu")
+            ->type_name("PROVIDER");
+    add_amount(app, "--tolerance", "X", run_.tolerance, "The relative error that --compare allows")
+        ->needs(compare);
     app.callback([this] { run(target_, run_); });
   }
 
@@ -137,6 +144,26 @@ class CommandLine {
     app.callback([this] { status_ = test(target_, test_) ? 0 : kFailure; });
   }
 
+  void add_check_plugin() {
+    CLI::App& app = add_command("check-plugin", "Check that a plugin keeps the ABI's promises");
+    app.add_option("FILE", check_.file, "The plugin")->type_name("")->required();
+    add_repeated(app, "-O,--option", "KEY=VALUE", check_.options, "An option of its provider");
+    add_repeated(app, "--cases", "FILE|DIR", check_.case_sources,
+                 "More cases: a table, or ONNX test folders");
+    add_repeated(app, "--check", "NAME", check_.checks, "Make only these checks")->delimiter(',');
+    add_repeated(app, "--case", "PATTERN", check_.cases, "Run only these cases, such as 'Conv*'")
+        ->delimiter(',');
+    add_repeated(app, "--type", "PATTERN", check_.types, "Run tables only for these types")->delimiter(',');
+    add_amount(app, "--tolerance", "X", check_.tolerance, "Allow at least this relative error");
+    add_amount(app, "-j,--jobs", "N", check_.jobs,
+               "Child processes at once; default: the processors, up to 8");
+    add_amount(app, "--timeout", "S", check_.timeout, "When one check of one case counts as hung")
+        ->capture_default_str();
+    app.add_flag("--all", check_.show_all, "Show every finding, and not five for each check");
+    app.add_option("--junit", check_.junit_file, "Write the report as JUnit XML")->type_name("FILE");
+    app.callback([this] { status_ = check_plugin(target_, check_) ? 0 : kFailure; });
+  }
+
   void add_plugins() {
     CLI::App& app = add_command("plugins", "List plugins, with their devices and operators");
     app.add_option("CONFIG", target_.file, "A YAML deployment, for its plugin_paths")->type_name("");
@@ -150,6 +177,7 @@ class CommandLine {
   InspectRequest inspect_;
   BenchRequest bench_;
   TestRequest test_;
+  CheckRequest check_;
   bool plugins_json_ = false;
   int status_ = 0;
 };

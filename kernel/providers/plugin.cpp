@@ -23,8 +23,14 @@ const fs::path kInstalledFolder = [] {
 
 keel_plugin read_entry(const boost::dll::shared_library& library) {
   require(library.has("keel_plugin_entry"), "it is not a Keel plugin: it does not export keel_plugin_entry");
-  const keel_plugin table =
-      read_table(library.get<decltype(keel_plugin_entry)>("keel_plugin_entry")(KEEL_ABI_VERSION));
+  const keel_plugin* offered =
+      library.get<decltype(keel_plugin_entry)>("keel_plugin_entry")(KEEL_ABI_VERSION);
+  if (!offered)
+    refuse("keel_plugin_entry gave no table for version ", KEEL_ABI_MAJOR, ".", KEEL_ABI_MINOR,
+           " of the plugin ABI");
+  require(offered->size >= offsetof(keel_plugin, name), "its table's size is ", offered->size,
+          "; set it to sizeof(keel_plugin)");
+  const keel_plugin table = read_table(offered);
   if (table.abi_version >> 16 != KEEL_ABI_MAJOR) {
     refuse("it was built for version ", table.abi_version >> 16,
            " of the plugin ABI, but this host has version ", KEEL_ABI_MAJOR);

@@ -1,6 +1,7 @@
 // keel run: one run, with its outputs summarised and saved.
 #include <fmt/ranges.h>
 
+#include "commands/departure.hpp"
 #include "files.hpp"
 #include "target.hpp"
 #include "text/json.hpp"
@@ -33,7 +34,8 @@ std::string stats_json(const Runtime& runtime) {
 
 void run(const Target& target, const RunRequest& request) {
   const Session session(model_of(target));
-  const std::vector<Value> outputs = session.run(read_inputs(session, request.inputs));
+  const NamedValues inputs = read_inputs(session, request.inputs);
+  const std::vector<Value> outputs = session.run(inputs);
   const std::vector<IoInfo> declared = session.outputs();
 
   PendingFiles files;
@@ -47,6 +49,15 @@ void run(const Target& target, const RunRequest& request) {
   files.commit();
 
   for (size_t i = 0; i < outputs.size(); ++i) print_summary(declared[i].name, outputs[i]);
+  if (request.compare.empty()) return;
+
+  Target plain = target;
+  plain.providers = {request.compare};
+  plain.no_fusion = true;  // so that it has every value of the model
+  Deployment::Model model = model_of(plain);
+  model.options.fallback(true);
+  std::fflush(stdout);
+  fmt::print("{}\n", compare_kernels(session, Session(model), inputs, request.tolerance));
 }
 
 }  // namespace keel::command

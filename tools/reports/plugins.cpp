@@ -8,17 +8,6 @@
 namespace keel::command {
 namespace {
 
-void print_operators(const std::vector<std::string>& operators) {
-  constexpr size_t kLineWidth = 100;
-  std::string line =
-      fmt::format("  {}{}", counted(operators.size(), "operator"), operators.empty() ? "" : ":");
-  for (const std::string& name : operators) {
-    if (line.size() + name.size() >= kLineWidth) fmt::print("{}\n", std::exchange(line, "   "));
-    line += " " + escaped(name);
-  }
-  fmt::print("{}\n", line);
-}
-
 void print_plugin(const Json& plugin) {
   const auto field = [](const Json& object, const char* key) { return escaped(text_at(object, key)); };
   if (plugin.contains("error")) {
@@ -30,7 +19,9 @@ void print_plugin(const Json& plugin) {
   for (const Json& device : members(plugin, "devices")) {
     fmt::print("  device {}: {}\n", field(device, "space"), field(device, "description"));
   }
-  print_operators(texts_at(plugin, "operators"));
+  const std::vector<std::string> operators = texts_at(plugin, "operators");
+  print_words(fmt::format("  {}{}", counted(operators.size(), "operator"), operators.empty() ? "" : ":"),
+              operators);
 }
 
 }  // namespace

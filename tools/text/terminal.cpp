@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace keel::command {
 
@@ -38,6 +39,15 @@ std::string size_text(int64_t bytes) {
 
 std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+void print_words(std::string line, const std::vector<std::string>& words) {
+  constexpr size_t kLineWidth = 100;
+  for (const std::string& word : words) {
+    if (line.size() + word.size() >= kLineWidth) fmt::print("{}\n", std::exchange(line, "   "));
+    line += " " + escaped(word);
+  }
+  fmt::print("{}\n", line);
 }
 
 void print_table(std::string_view title, const Table& rows) {

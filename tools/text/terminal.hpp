@@ -20,6 +20,9 @@ std::string size_text(int64_t bytes);
 // "1 node", "2 nodes".
 std::string counted(size_t count, std::string_view noun);
 
+// Prints the words after `line`, escaped, going on to indented lines as need be.
+void print_words(std::string line, const std::vector<std::string>& words);
+
 // Prints a title and indented columns, escaping every cell; with no rows, prints nothing.
 using Table = std::vector<std::vector<std::string>>;
 void print_table(std::string_view title, const Table& rows);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "values/elements.hpp"
@@ -37,10 +38,11 @@ class TensorPair {
   }
 
   std::string floats(const Tolerance& tolerance) const {
+    const double atol = tolerance.atol + (tolerance.rms_tolerance > 0 ? tolerance.rms_tolerance * rms() : 0);
     std::string found = mismatches([&](int64_t i) {
       const double a = actual_.number(i), b = expected_.number(i);
       if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
-      return tolerance.max_relative_error || std::abs(a - b) <= tolerance.atol + tolerance.rtol * std::abs(b);
+      return tolerance.max_relative_error || std::abs(a - b) <= atol + tolerance.rtol * std::abs(b);
     });
     if (!tolerance.max_relative_error || !found.empty()) return found;
     const double error = relative_error();
@@ -49,6 +51,16 @@ class TensorPair {
   }
 
  private:
+  double rms() const {
+    double size = 0, count = 0;
+    for (int64_t i = 0; i < expected_.number_count(); ++i) {
+      if (!std::isfinite(expected_.number(i))) continue;
+      size = std::hypot(size, expected_.number(i));
+      ++count;
+    }
+    return count == 0 ? 0 : size / std::sqrt(count);
+  }
+
   double relative_error() const {
     double error = 0, size = 0;  // summed with hypot, since squares of float64 overflow
     for (int64_t i = 0; i < actual_.number_count(); ++i) {
@@ -70,7 +82,9 @@ std::string tensor_difference(const Value& actual, const Value& expected, const 
     const auto a = actual.span<keel_string>(), b = expected.span<keel_string>();
     return pair.mismatches([&](int64_t i) { return sdk::text_of(a[i]) == sdk::text_of(b[i]); });
   }
-  return is_integer(actual.dtype()) ? pair.integers(tolerance.atol) : pair.floats(tolerance);
+  if (actual.bytes() == 0 || std::memcmp(actual.data(), expected.data(), actual.bytes()) == 0) return "";
+  return is_integer(actual.dtype()) ? pair.integers(tolerance.atol + tolerance.integer_steps)
+                                    : pair.floats(tolerance);
 }
 
 // The order of a map's entries means nothing, so the reference's values are put in the other's order.
@@ -94,6 +108,11 @@ std::string map_difference(const std::vector<Value>& actual, const std::vector<V
 }
 
 }  // namespace
+
+double precision_of(DType dtype) {
+  if (dtype == DType::kFloat64) return 1e-6;  // attributes, such as an epsilon, are float32
+  return dtype == DType::kBFloat16 ? 5e-2 : dtype == DType::kFloat16 ? 1e-2 : 1e-4;
+}
 
 std::string difference(const Value& actual, const Value& expected, const Tolerance& tolerance) {
   if (type_text(actual) != type_text(expected)) {

@@ -1,0 +1,11 @@
+# These see only abi_1_0/, a copy of the headers as version 1.0 had them. It must never follow later versions.
+set(folder ${PROJECT_BINARY_DIR}/tests/abi)
+add_library(keel_absent SHARED ${CMAKE_CURRENT_LIST_DIR}/absent.c)
+set_target_properties(keel_absent PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder}/hidden)
+foreach(name toy needy)
+  add_library(keel_${name} MODULE ${CMAKE_CURRENT_LIST_DIR}/toy.c)
+  target_include_directories(keel_${name} PRIVATE ${CMAKE_CURRENT_LIST_DIR}/abi_1_0)
+  set_target_properties(keel_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} SKIP_BUILD_RPATH ON)
+endforeach()
+target_link_libraries(keel_needy PRIVATE keel_absent)
+target_link_options(keel_needy PRIVATE LINKER:--no-as-needed)
