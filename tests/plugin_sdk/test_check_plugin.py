@@ -38,6 +38,7 @@ QUIRKS = [
     ("hides_failure", "allocations", "reports success"),
     ("mislabels_failure", "allocations", "another code than KEEL_OUT_OF_MEMORY"),
 ]
+ALSO_FAILED = {"copies_words": ["streams"], "forgets_frees": ["allocations"]}
 FEW = "--case", "Relu,Add,Add/itself"
 
 
@@ -53,11 +54,11 @@ def test_a_right_plugin_passes_every_check_and_each_check_has_a_quirk(shell):
 
 
 @pytest.mark.parametrize(("quirk", "check", "message"), QUIRKS)
-def test_a_quirk_fails_its_check_and_no_other(shell, quirk, check, message):
+def test_a_quirk_fails_its_own_check(shell, quirk, check, message):
     shell.env["TOY_QUIRK"] = quirk
     report = shell.output("check-plugin", TOY, *FEW, "--type", "float32", "--all", status=1)
     assert message in report
-    assert checks(report, "FAIL") == [check, *(["streams"] if quirk == "copies_words" else [])]
+    assert checks(report, "FAIL") == [check, *ALSO_FAILED.get(quirk, [])]
 
 
 def test_a_hang_is_a_finding(shell):

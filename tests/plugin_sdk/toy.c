@@ -177,7 +177,7 @@ static keel_code run(const void* self, const void* prepared, const keel_frame* f
   void* leaked = NULL;
   if (quirk("leaks")) kernel->host->reserve(kernel->host, 1, &leaked);
   size_t count = count_of(frame->outputs[0]);
-  if (quirk("keeps_shape") && kernel->stale_count < count) count = kernel->stale_count;
+  if (quirk("keeps_shape") && kernel->stale_count != count) count /= 2;
   void** first_stream = frame->lane->context;
   if (first_stream && !*first_stream) *first_stream = frame->lane->stream;
   return submit(first_stream && quirk("keeps_stream") ? *first_stream : frame->lane->stream,

@@ -162,16 +162,21 @@ class Audit::StepAudit {
 
   void find_poison(Copy& copy) {
     if (copy.after[0] == copy.after[1]) return;
-    // A byte that was written cannot equal both poisons.
+    const Value output = view_of(*copy.output);
+    const size_t width = std::max<size_t>(sdk::size_of(output.dtype()), 1);
+    const auto is_poison = [&](size_t run, size_t offset) {
+      return std::cmp_equal(
+          std::count(&copy.after[run][offset], &copy.after[run][offset] + width, kPoisons[run]), width);
+    };
+    // An element that was written cannot equal both poisons.
     size_t count = 0, first = 0;
-    for (size_t i = 0; i < copy.after[1].size(); ++i) {
-      if (copy.after[0][i] == kPoisons[0] && copy.after[1][i] == kPoisons[1] && count++ == 0) first = i;
+    for (size_t offset = 0; offset < output.bytes(); offset += width) {
+      if (is_poison(0, offset) && is_poison(1, offset) && count++ == 0) first = offset;
     }
     if (count > 0) {
-      note(audit_.poisoned, fmt::format("left {} of the {} bytes of {} unwritten, from byte {} on", count,
-                                        copy.after[0].size(), copy.label, first));
+      note(audit_.poisoned, fmt::format("left {} of the {} bytes of {} unwritten, from byte {} on",
+                                        count * width, copy.after[0].size(), copy.label, first));
     } else if (audit_.tolerance_) {
-      const Value output = view_of(*copy.output);
       const auto result = [&](size_t run) {
         return Value::wrap(copy.after[run].data(), output.dtype(), output.shape());
       };

@@ -135,8 +135,11 @@ class Trial {
     for (const Run& run : runs_) expect(run, run.first, run.expected, "");
   }
 
-  // The same shapes come often enough for a provider to record and replay them.
   void shapes() {
+    // A kernel that remembers the last shapes, which were larger, would write out of bounds.
+    Audit audit = audit_with(Audit::Placement::kApart);
+    expect_audited(audit, runs_[0], ", after other inputs");
+    // The same shapes come often enough for a provider to record and replay them.
     for (const size_t index : {0, 3, 0, 1, 0, 0, 1, 4, 3, 2})
       expect_again(*session_, runs_[index % runs_.size()], ", after other inputs");
   }

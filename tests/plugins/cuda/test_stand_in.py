@@ -51,6 +51,12 @@ def test_the_gpu_checks_pass_on_the_stand_in(selection, settings):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_a_slice_of_the_conformance_kit_passes(shell):
+    plugin = KEEL.parents[1] / "lib" / "keel" / "libkeel_cuda.so"
+    cases = "Add/broadcast,MatMul/weight,pattern.conv/Relu,Gather"
+    assert "PASS  streams" in shell.output("check-plugin", plugin, "--type", "float32", "--case", cases)
+
+
 @pytest.mark.parametrize(
     ("name", "kernels"),
     [
