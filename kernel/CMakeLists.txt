@@ -17,6 +17,26 @@ target_compile_definitions(keel PRIVATE KEEL_BUILDING KEEL_VERSION="${PROJECT_VE
 target_link_libraries(keel PRIVATE
   Keel::plugin_sdk ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf Boost::headers yaml-cpp::yaml-cpp
   nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+# For model/schema_table.cpp: the schemas that the installed ONNX declares, by name and then version.
+find_path(KEEL_ONNX_DEFS operator_sets.h PATH_SUFFIXES onnx/defs
+  HINTS ${ONNX_INCLUDE_DIRS} ${ONNX_DIR}/../../../include NO_CACHE REQUIRED)
+file(GLOB operator_sets ${KEEL_ONNX_DEFS}/operator_sets*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${operator_sets})
+set(schemas)
+foreach(header IN LISTS operator_sets)
+  file(READ ${header} text)
+  string(REPLACE "_PREVIEW_OPERATOR_SET_SCHEMA_CLASS_NAME(" "_CLASS_NAME(OnnxPreview, " text "${text}")
+  string(REGEX MATCHALL "GetOpSchema<[A-Z_]+\\([^)]*\\)" found "${text}")
+  list(APPEND schemas ${found})
+endforeach()
+list(TRANSFORM schemas REPLACE ".*\\((.*), (.*), (.*)\\)" "KEEL_SCHEMA(\\3, \\2, \\1)")
+list(SORT schemas COMPARE NATURAL)
+list(JOIN schemas "\n" schemas)
+file(CONFIGURE OUTPUT generated/onnx_schemas.inc CONTENT "${schemas}\n")
+set_source_files_properties(model/schema_table.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The pool's threads run the library's code, so it is never unloaded.
   target_link_options(keel PRIVATE

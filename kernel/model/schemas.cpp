@@ -1,15 +1,10 @@
 #include "model/schemas.hpp"
 
-#include <onnx/defs/schema.h>
-
 #include "model/protos.hpp"
+#include "model/schema_table.hpp"
 
 namespace keel::host {
 namespace {
-
-const onnx::OpSchema* find_schema(const std::string& op_type, int opset, const std::string& domain) {
-  return onnx::OpSchemaRegistry::Schema(op_type, opset, domain);
-}
 
 // ONNX explains at length, and names the node again.
 [[noreturn]] void reject(const std::exception& error) {
@@ -124,9 +119,11 @@ bool apply_schema(Node& node) {
     if (attribute.default_value.has_type() && !node.read().has(name))
       add_attribute(node.attributes, name, attribute.default_value, nullptr);
   }
-  // Dropout draws noise only in training, which takes a third input.
-  node.pure = schema->GetNodeDeterminism() != onnx::OpSchema::NodeDeterminism::NonDeterministic &&
+  // To judge a function by its body, ONNX would build all its schemas.
+  node.pure = (schema->HasFunction() ||
+               schema->GetNodeDeterminism() != onnx::OpSchema::NodeDeterminism::NonDeterministic) &&
               !node.op_type.starts_with("Random") && !node.is("Multinomial") && !node.is("Bernoulli");
+  // Dropout draws noise only in training, which takes a third input.
   if (node.is("Dropout")) node.pure = node.version >= 7 && node.input(2) == kNoEdge;
   node.has_function = schema->HasFunction() || schema->HasContextDependentFunction();
   return true;
