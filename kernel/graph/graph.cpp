@@ -1,6 +1,7 @@
 #include "graph/graph.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <queue>
 
@@ -12,12 +13,17 @@ std::shared_ptr<Weight> Weight::of(ValueRef value) {
       Weight{tensor.dtype(), {tensor.dims().begin(), tensor.dims().end()}, std::move(value)});
 }
 
-void Weight::read(void* to) const {
-  if (bytes() == 0) return;
+uint64_t Weight::next_serial() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+void Weight::read(uint64_t first_byte, void* to, size_t count) const {
+  if (count == 0) return;
   if (value) {
-    std::memcpy(to, value->raw.data, bytes());
+    std::memcpy(to, value->tensor().data<char>() + first_byte, count);
   } else {
-    source->read(offset, to, bytes());
+    source->read(offset + first_byte, to, count);
   }
 }
 
@@ -26,6 +32,13 @@ ValueRef Weight::load() const {
   ValueRef loaded = make_heap_tensor(dtype, dims);
   read(loaded->raw.data);
   return loaded;
+}
+
+void Attributes::adopt(const keel_attribute& attribute, std::shared_ptr<const void> owner) {
+  std::erase_if(attributes_,
+                [&](const keel_attribute& old) { return std::strcmp(old.name, attribute.name) == 0; });
+  kept_.push_back(std::move(owner));
+  attributes_.push_back(attribute);
 }
 
 std::string Node::label() const {

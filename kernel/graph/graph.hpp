@@ -24,10 +24,13 @@ struct Weight {
   ValueRef value;
   std::shared_ptr<const Source> source;
   uint64_t offset = 0;
+  uint64_t serial = next_serial();  // no other weight of the process has it, unless it has the same contents
 
+  static uint64_t next_serial();
   static std::shared_ptr<Weight> of(ValueRef value);
   size_t bytes() const { return sdk::bytes_of(dtype, sdk::product(dims)); }
-  void read(void* to) const;
+  void read(void* to) const { read(0, to, bytes()); }
+  void read(uint64_t first_byte, void* to, size_t count) const;
   ValueRef load() const;
 };
 
@@ -53,6 +56,9 @@ struct Edge {
 
 struct Attributes : sdk::AttributeList<Attributes> {
   Attributes() {}  // NOLINT(modernize-use-equals-default): not an aggregate
+
+  // As set(), without a copy: `owner` keeps the name and the data alive.
+  void adopt(const keel_attribute& attribute, std::shared_ptr<const void> owner);
 };
 
 struct Subgraph;

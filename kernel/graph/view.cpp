@@ -62,6 +62,13 @@ GraphView::GraphView(Graph& graph, Operators& operators)
   node_count = node_list_.size();
 }
 
+const Weight* GraphView::stored(EdgeId id) const {
+  // A small result is kept as a weight too, but its edge may not state its shape.
+  if (id >= graph_.edges.size() || graph_.edges[id].producer != kNoNode) return nullptr;
+  const Weight* weight = graph_.edges[id].weight.get();
+  return weight && weight->dtype != DType::kString ? weight : nullptr;
+}
+
 ValueRef GraphView::constant(EdgeId id) const {
   require(id < graph_.edges.size() && graph_.edges[id].constant, "the value is not a constant");
   return evaluate_constant(graph_, id, operators_);

@@ -3,6 +3,8 @@
 
 #include "graph/constants.hpp"
 
+struct keel_packing;
+
 namespace keel::host {
 
 // The C form of a node, without its edges.
@@ -19,6 +21,11 @@ class GraphView : public keel_graph {
 
   keel_node& node(NodeId id) { return node_views_[id]; }
   ValueRef constant(EdgeId id) const;
+  // Null unless the edge is a weight of numbers.
+  const Weight* stored(EdgeId id) const;
+
+  // What providers have put off; see partition/packing.hpp.
+  mutable std::vector<std::shared_ptr<const keel_packing>> packings;
 
  private:
   Graph& graph_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
-#include <mutex>
+
+#include "providers/system.hpp"
 
 namespace keel::host {
 namespace {
@@ -17,26 +17,26 @@ class FileSource final : public Source {
   explicit FileSource(const fs::path& path) : name_(text_of(path)) {
     std::error_code error;
     size_ = fs::file_size(path, error);
-    if (!error && !file_.open(path, std::ios::in | std::ios::binary))
-      error.assign(errno, std::generic_category());
+    if (!error) file_ = open_for_reading(path);
+    if (!error && !file_) error.assign(errno, std::generic_category());
     if (error) raise(KEEL_NOT_FOUND, {"cannot read the file: ", error.message()});
   }
 
   uint64_t size() const override { return size_; }
 
   void read(uint64_t offset, void* to, size_t bytes) const override {
-    const std::lock_guard lock(mutex_);
-    if (offset != position_) file_.pubseekpos(static_cast<std::streamoff>(offset));
-    position_ = offset + file_.sgetn(static_cast<char*>(to), static_cast<std::streamsize>(bytes));
-    if (position_ != offset + bytes) invalid_model(name_, " became shorter while it was being read");
+    for (size_t done = 0; done < bytes;) {
+      const int64_t got = read_at(*file_, offset + done, static_cast<char*>(to) + done, bytes - done);
+      if (got == 0) invalid_model(name_, " became shorter while it was being read");
+      if (got < 0) raise(KEEL_FAILED, {"cannot read ", name_, ": ", std::generic_category().message(errno)});
+      done += got;
+    }
   }
 
  private:
   std::string name_;
   uint64_t size_;
-  mutable std::mutex mutex_;
-  mutable std::filebuf file_;
-  mutable uint64_t position_ = 0;
+  std::shared_ptr<std::FILE> file_;
 };
 
 class MemorySource final : public Source {

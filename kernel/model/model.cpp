@@ -40,12 +40,18 @@ Metadata metadata_from(const onnx::ModelProto& proto) {
   return metadata;
 }
 
-Model load(const std::shared_ptr<const Source>& source, std::optional<std::filesystem::path> folder) {
-  recognise_other_files(*source);
-  onnx::ModelProto proto;
-  const std::string bytes = read_without_weights(*source);
+const onnx::ModelProto& parse(const Source& source, google::protobuf::Arena& arena) {
+  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+  const std::string bytes = read_without_weights(source);
   if (bytes.size() > INT32_MAX) refuse("more than 2 GiB of it are neither raw nor external tensor data");
   if (!proto.ParseFromString(bytes) || !proto.has_graph()) invalid_model("it is not an ONNX model");
+  return proto;
+}
+
+Model load(const std::shared_ptr<const Source>& source, std::optional<std::filesystem::path> folder) {
+  recognise_other_files(*source);
+  google::protobuf::Arena arena;
+  const onnx::ModelProto& proto = parse(*source, arena);
 
   ModelFiles files(source, std::move(folder));
   std::map<std::string, EdgeId> initializers;

@@ -46,7 +46,14 @@ class Walker {
     if (depth > kDeepest) invalid_model("its graphs are nested too deeply");
     std::string out;
     std::string reference;
+    // Fields that stay as they are, from here to the position, are copied together.
+    uint64_t unchanged = position_;
     while (position_ < end) {
+      const uint64_t start = position_;
+      if (start + kLongestHeader > window_end_) {
+        append(out, std::exchange(unchanged, start), start);
+        move_window();
+      }
       const uint64_t tag = varint(end);
       const uint64_t type = tag & 7;
       if (type != kVarint && type != kFixed64 && type != kBytes && type != kFixed32)
@@ -55,34 +62,58 @@ class Walker {
       const uint64_t length = type == kVarint ? 0 : value;
       if (length > end - position_) truncated();
       const bool large = type == kBytes && length >= kLarge;
-      if (large && message == Message::kTensor && tag >> 3 == onnx::TensorProto::kRawDataFieldNumber) {
-        reference = refer_to(length);
+      const bool is_data =
+          large && message == Message::kTensor && tag >> 3 == onnx::TensorProto::kRawDataFieldNumber;
+      const Message child = large ? message_in(message, tag >> 3) : Message::kOther;
+      if (!is_data && child == Message::kOther) {
+        position_ += length;
         continue;
       }
-      append_varint(out, tag);
-      if (const Message child = message_in(message, tag >> 3); large && child != Message::kOther) {
+      append(out, unchanged, start);
+      if (is_data) {
+        reference = refer_to(length);
+      } else {
         const std::string inner = copy(child, position_ + length, depth + 1);
+        append_varint(out, tag);
         append_varint(out, inner.size());
         out += inner;
-        continue;
       }
-      if (type == kVarint || type == kBytes) append_varint(out, value);
-      out.resize(out.size() + length);
-      source_.read(position_, out.data() + out.size() - length, length);
-      position_ += length;
+      unchanged = position_;
     }
+    append(out, unchanged, position_);
     // Last, since later fields of a message override earlier ones.
-    return out + reference;
+    out += reference;
+    return out;
   }
 
  private:
+  // A tag and a length.
+  static constexpr uint64_t kLongestHeader = 20;
+
   [[noreturn]] static void truncated() { invalid_model("it is truncated, or not an ONNX model"); }
+
+  // Small after a jump, where the next weight may be near, and growing while the walk reads on.
+  void move_window() {
+    const size_t wanted =
+        position_ > window_end_ + kLarge ? 1024 : std::clamp<size_t>(2 * window_.size(), 1024, 65536);
+    window_.resize(std::min<uint64_t>(wanted, source_.size() - position_));
+    source_.read(position_, window_.data(), window_.size());
+    window_start_ = position_;
+    window_end_ = position_ + window_.size();
+  }
+
+  void append(std::string& out, uint64_t begin, uint64_t end) const {
+    if (begin == end) return;
+    const uint64_t seen = std::clamp(window_end_, begin, end);
+    if (seen > begin) out.append(window_, begin - window_start_, seen - begin);
+    out.resize(out.size() + end - seen);
+    source_.read(seen, out.data() + out.size() - (end - seen), end - seen);
+  }
 
   uint64_t varint(uint64_t end) {
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && position_ < end; shift += 7) {
-      uint8_t byte = 0;
-      source_.read(position_++, &byte, 1);
+      const auto byte = static_cast<uint8_t>(window_[position_++ - window_start_]);
       value |= uint64_t{byte & 0x7FU} << shift;
       if (byte < 0x80) return value;
     }
@@ -106,6 +137,8 @@ class Walker {
 
   const Source& source_;
   uint64_t position_ = 0;
+  std::string window_;
+  uint64_t window_start_ = 0, window_end_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "partition/kernels.hpp"
 
 #include "graph/view.hpp"
+#include "partition/packing.hpp"
 #include "partition/partition.hpp"
 
 struct keel_builder {
@@ -159,6 +160,7 @@ Kernels create_kernels(Graph& graph, Runtime& runtime, Operators& operators) {
                     if (!builder.covered[node->id])
                       raise(KEEL_FAILED, {"no kernel covers ", graph.nodes[node->id].label()});
                   }
+                  run_packings(std::exchange(view.packings, {}), builder.provider->services()->thread_count);
                 });
     }
   }

@@ -1,5 +1,6 @@
 #include "planner/program.hpp"
 
+#include "partition/packing.hpp"
 #include "providers/context.hpp"
 
 namespace keel::host {
@@ -39,7 +40,7 @@ class Constants {
   ValueRef place(const Weight& weight, Space space) const {
     ValueRef value = allocate_tensor(runtime.owner(space).own_allocator(), weight.dtype, weight.dims, true);
     if (space == kHost) {
-      weight.read(value->raw.data);
+      read_in_parallel(weight, value->raw.data, runtime.cpu().services()->thread_count);
     } else {
       with_context(runtime, nullptr,
                    [&](Context& context) { context.copy(*value, *weight.load(), weight.bytes()); });

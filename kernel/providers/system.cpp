@@ -8,6 +8,7 @@
 #ifndef _WIN32
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 #endif
 
 namespace keel::host {
@@ -55,6 +56,32 @@ int usable_processors() {
   count = std::min(count, cgroup_quota("/").value_or(count));
 #endif
   return std::max(count, 1);
+}
+
+std::shared_ptr<std::FILE> open_for_reading(const fs::path& path) {
+#ifdef _WIN32
+  std::FILE* file = _wfopen(path.c_str(), L"rbN");
+#else
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+#endif
+  if (!file) return nullptr;
+  return {file, [](std::FILE* open) { std::fclose(open); }};
+}
+
+int64_t read_at(std::FILE& file, uint64_t offset, void* to, size_t bytes) {
+#ifdef _WIN32
+  _lock_file(&file);
+  const bool found = _fseeki64(&file, offset, SEEK_SET) == 0;
+  const int64_t got = found ? std::fread(to, 1, bytes, &file) : -1;
+  _unlock_file(&file);
+  return got;
+#else
+  constexpr size_t kMost = size_t{1} << 30;  // some systems refuse 2 GiB at once
+  for (;;) {
+    const int64_t got = pread(fileno(&file), to, std::min(bytes, kMost), static_cast<off_t>(offset));
+    if (got >= 0 || errno != EINTR) return got;
+  }
+#endif
 }
 
 void after_fork([[maybe_unused]] void (*handler)()) {

@@ -1,7 +1,9 @@
 // All that is specific to an operating system.
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <optional>
 
 namespace keel::host {
@@ -20,6 +22,12 @@ int usable_processors();
 // The tightest processor quota, rounded up, on this process's cgroup or one above it. `root` holds
 // `proc` and `sys`.
 std::optional<int> cgroup_quota(const std::filesystem::path& root);
+
+// Null, with errno set, if the file cannot be opened.
+std::shared_ptr<std::FILE> open_for_reading(const std::filesystem::path& path);
+// Reads up to `bytes`, and returns how many: 0 at the end, or -1 with errno set. Any threads may call at
+// once.
+int64_t read_at(std::FILE& file, uint64_t offset, void* to, size_t bytes);
 
 // Calls `handler` in the child after each fork.
 void after_fork(void (*handler)());

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "graph/view.hpp"
+#include "partition/packing.hpp"
 #include "providers/thread_pool.hpp"
 #include "session/native_op.hpp"
 
@@ -151,6 +152,7 @@ keel_host host_services() {
                   .last_error = last_error,
                   .log = log};
   table.get_extension = [](const keel_host*, const char* name) -> const void* {
+    if (std::string_view(name) == KEEL_EXT_WEIGHTS) return &kWeightServices;
     return std::string_view(name) == KEEL_EXT_NATIVE_OPS ? &kNativeOps : nullptr;
   };
   table.parallel_for = [](const keel_host* host, int64_t count, keel_task_fn task, void* user) {

@@ -5,12 +5,13 @@
 #include <windows.h>
 #else
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 
 namespace keel::sdk {
 namespace {
 
-constexpr size_t kMapFrom = size_t{128} << 10;
+constexpr size_t kMapFrom = size_t{32} << 10;
 
 #ifdef _WIN32
 void* map_pages(size_t bytes) {
@@ -19,12 +20,12 @@ void* map_pages(size_t bytes) {
 void unmap_pages(void* memory, size_t /*bytes*/) { VirtualFree(memory, 0, MEM_RELEASE); }
 #else
 constexpr size_t kHugePage = size_t{2} << 20;
-// A multiple of every page size in use.
-constexpr size_t kPage = size_t{64} << 10;
+
+size_t whole_pages(size_t bytes) { return round_up(bytes, sysconf(_SC_PAGESIZE)); }
 
 // Blocks that can hold a huge page start on one: fewer faults at load, and fewer TLB misses after.
 void* map_pages(size_t bytes) {
-  const size_t length = round_up(bytes, kPage);
+  const size_t length = whole_pages(bytes);
   const size_t slack = length >= kHugePage ? kHugePage : 0;
   void* mapped = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -39,17 +40,17 @@ void* map_pages(size_t bytes) {
   return memory;
 }
 
-void unmap_pages(void* memory, size_t bytes) { munmap(memory, round_up(bytes, kPage)); }
+void unmap_pages(void* memory, size_t bytes) { munmap(memory, whole_pages(bytes)); }
 #endif
 
 }  // namespace
 
-// Blocks too small for a huge page of their own share some, once there are enough of them: weights of half a
-// megabyte then stream a tenth faster. Each is still unmapped alone, which Windows does not allow.
+// Blocks share huge pages, once there are enough of them: small pages take eight times as long to fill, and
+// weights stream from them a tenth slower. Each is still unmapped alone, which Windows does not allow.
 void* HostAllocator::map_in_slab(size_t bytes) {
 #ifndef _WIN32
-  constexpr size_t kSlab = 8 * kHugePage;
-  if (const size_t length = round_up(bytes, kPage); length < kHugePage && mapped_bytes_ >= kHugePage) {
+  constexpr size_t kSlab = 32 * kHugePage;
+  if (const size_t length = whole_pages(bytes); length < kSlab / 2 && mapped_bytes_ + length >= kHugePage) {
     const std::lock_guard lock(slab_mutex_);
     if (slab_.size() < length) {
       auto* fresh = static_cast<char*>(map_pages(kSlab));

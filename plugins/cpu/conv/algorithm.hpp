@@ -29,6 +29,13 @@ class ConvAlgorithm {
   // `weights` is in the layout of the ONNX operator.
   virtual void pack(const ConvShape& shape, const float* weights, float* packed,
                     const sdk::Threads& threads) const = 0;
+  // Constants are packed as they are read: `count` output channels at a time from `first`, on any thread, and
+  // then finished. Both are multiples of the step or reach the end; a step of zero means all at once.
+  virtual int64_t filter_step(const ConvShape& /*shape*/) const { return 0; }
+  // As it stands, for weights that are packed in the order of their output channels.
+  virtual void pack_filters(const ConvShape& shape, const float* filters, int64_t first, int64_t count,
+                            float* packed) const;
+  virtual void finish_packing(const ConvShape& /*shape*/, float* /*packed*/) const {}
   virtual int64_t workspace_floats(const ConvShape& shape, int threads) const = 0;
   virtual void run(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) const = 0;
 

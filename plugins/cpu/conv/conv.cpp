@@ -27,7 +27,7 @@ class Convolution {
     const ConvShape shape = rule_.prepare(shapes, weights, planar_input_);
     if (shape.output_pixels() == 0 || shape.outputs == 0) return {};
     if (shapes.input(kResidual)) shapes.output(0).may_overwrite(kResidual);
-    const ConvAlgorithm& algorithm = packed_ ? *packed_->algorithm : algorithm_for(rule_, shape, {});
+    const ConvAlgorithm& algorithm = packed_ ? *packed_->algorithm : algorithm_for(rule_, shape, false);
     if (!packed_) shapes.add_workspace(algorithm.packed_floats(shape) * sizeof(float));
     return {shape, &algorithm,
             shapes.add_workspace(algorithm.workspace_floats(shape, shapes.thread_count()) * sizeof(float))};
@@ -41,7 +41,7 @@ class Convolution {
     plan.algorithm->run(
         plan.shape,
         {.input = frame.input(kInput).data<float>(),
-         .packed = packed_ ? packed_->memory.data<float>() : frame.workspace<float>(),
+         .packed = packed_ ? packed_->memory->data<float>() : frame.workspace<float>(),
          .bias = packed_ && packed_->folded_bias ? packed_->folded_bias : frame.input(kBias).data<float>(),
          .residual = frame.input(kResidual).data<float>(),
          .activation = activation_,

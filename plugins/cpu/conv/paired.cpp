@@ -32,27 +32,31 @@ struct Parts {
   int64_t qualifies;  // zero leaves everything to the direct algorithm
 };
 
+// A fixed width, which every panel's is a multiple of, lets the compiler use vectors.
+constexpr int64_t kWidth = 4;
+constexpr int64_t kWidest = 64;
+
+// Calls visit(weight, column within the panel).
+template <class Visit>
+void for_each_element(const PanelPart& panel, int64_t rows, const Visit& visit) {
+  for (int64_t i = 0; i < rows; ++i) {
+    float* row = panel.data + i * panel.width;
+    for (int64_t j = 0; j < panel.width; j += kWidth) {
+      for (int64_t k = 0; k < kWidth; ++k) visit(row[j + k], j + k);
+    }
+  }
+}
+
 void equalize_columns(const PanelPart& panel, int64_t rows, float* scales) {
-  // A fixed width, which every panel's is a multiple of, lets the compiler use vectors.
-  constexpr int64_t kWidth = 4;
-  constexpr int64_t kWidest = 64;
   float squares[kWidest] = {};
   float factors[kWidest];
-  const auto for_each_element = [&](const auto& visit) {
-    for (int64_t i = 0; i < rows; ++i) {
-      float* row = panel.data + i * panel.width;
-      for (int64_t j = 0; j < panel.width; j += kWidth) {
-        for (int64_t k = 0; k < kWidth; ++k) visit(row[j + k], j + k);
-      }
-    }
-  };
-  for_each_element([&](float weight, int64_t j) { squares[j] += weight * weight; });
+  for_each_element(panel, rows, [&](float weight, int64_t j) { squares[j] += weight * weight; });
   for (int64_t j = 0; j < panel.width; ++j) {
     const int exponent = std::isnormal(squares[j]) ? std::ilogb(squares[j]) / 2 : 0;
     factors[j] = std::ldexp(1.0F, -exponent);
     scales[panel.first + j] = std::ldexp(1.0F, exponent);
   }
-  for_each_element([&](float& weight, int64_t j) { weight *= factors[j]; });
+  for_each_element(panel, rows, [&](float& weight, int64_t j) { weight *= factors[j]; });
 }
 
 // The input pixel under a tap of an output pixel, or -1 in the padding. Pixels count through the batch.
@@ -117,17 +121,34 @@ class Paired final : public ConvAlgorithm {
   int64_t packed_floats(const ConvShape& shape) const override { return Parts(shape).qualifies + 1; }
 
   void pack(const ConvShape& shape, const float* weights, float* packed,
-            const sdk::Threads& threads) const override {
+            const sdk::Threads& /*threads*/) const override {
+    pack_filters(shape, weights, 0, shape.outputs, packed);
+    finish_packing(shape, packed);
+  }
+
+  int64_t filter_step(const ConvShape& /*shape*/) const override { return panel_width(); }
+
+  void pack_filters(const ConvShape& shape, const float* filters, int64_t first, int64_t count,
+                    float* packed) const override {
+    const int64_t depth = depth_of(shape);
+    direct_convolution().pack_filters(shape, filters, first, count, packed);
+    for_each_panel(1, depth, count, packed + first * depth, sdk::Threads(), [&](const PanelPart& panel) {
+      equalize_columns(panel, depth, packed + Parts(shape).column_scales + first);
+    });
+  }
+
+  void finish_packing(const ConvShape& shape, float* packed) const override {
     const Parts parts(shape);
     const int64_t depth = depth_of(shape);
-    direct_convolution().pack(shape, weights, packed, threads);
-    for_each_panel(1, depth, shape.outputs, packed, threads, [&](const PanelPart& panel) {
-      equalize_columns(panel, depth, packed + parts.column_scales);
-    });
     const bool qualifies =
-        PairedWeights::measure({packed, depth, shape.outputs}, packed + parts.corrections, threads);
+        PairedWeights::measure({packed, depth, shape.outputs}, packed + parts.corrections, sdk::Threads());
     packed[parts.qualifies] = qualifies ? 1 : 0;
-    if (!qualifies) direct_convolution().pack(shape, weights, packed, threads);
+    if (qualifies) return;
+    for_each_panel(1, depth, shape.outputs, packed, sdk::Threads(), [&](const PanelPart& panel) {
+      float scales[kWidest];
+      std::copy_n(packed + parts.column_scales + panel.first, panel.width, scales);
+      for_each_element(panel, depth, [&](float& weight, int64_t j) { weight *= scales[j]; });
+    });
   }
 
   int64_t workspace_floats(const ConvShape& shape, int threads) const override {

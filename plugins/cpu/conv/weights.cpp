@@ -2,15 +2,29 @@
 
 #include <cmath>
 
-namespace keel::cpu {
+#include "weights/filters.hpp"
 
-const ConvAlgorithm& algorithm_for(const ConvRule& rule, const ConvShape& shape,
-                                   std::span<const float> constants) {
+namespace keel::cpu {
+namespace {
+
+// Whole numbers count or select, as over a mask, and only plain sums of them are exact.
+bool has_fractions(const FloatReader& weights) {
+  float some[256];
+  for (int64_t first = 0; first < weights.count(); first += std::ssize(some)) {
+    const int64_t count = std::min<int64_t>(std::ssize(some), weights.count() - first);
+    weights.read(first, count, some);
+    if (std::any_of(some, some + count, [](float x) { return x != std::trunc(x); })) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+const ConvAlgorithm& algorithm_for(const ConvRule& rule, const ConvShape& shape, bool may_transform) {
   if (rule.transposed()) return transposed_convolution();
   if (shape.groups > 1 && shape.inputs == shape.groups && shape.outputs == shape.groups)
     return depthwise_convolution();
-  // Whole numbers count or select, as over a mask, and only plain sums of them are exact.
-  if (std::ranges::all_of(constants, [](float x) { return x == std::trunc(x); })) return direct_convolution();
+  if (!may_transform) return direct_convolution();
   if (const ConvAlgorithm* winograd = winograd_convolution(shape)) return *winograd;
   const ConvAlgorithm* paired = paired_convolution(shape);
   return paired ? *paired : direct_convolution();
@@ -33,23 +47,15 @@ ConvShape expected_shape(ConvShape shape, Edge output) {
 
 PackedWeights::PackedWeights(Builder& builder, const ConvRule& rule, const ConvPattern& pattern) {
   const Node node = pattern.nodes[0];
-  const Value weights = builder.constant(node.input(ConvRule::kWeights));
-  dims = weights.tensor().dims();
+  const FloatReader weights(builder, node.input(ConvRule::kWeights));
+  dims = weights.dims();
   const ConvShape shape = expected_shape(rule.filter(dims), node.output(0));
-  algorithm = &algorithm_for(rule, shape, weights.tensor().span<const float>());
+  algorithm = &algorithm_for(rule, shape, has_fractions(weights));
   const int64_t floats = algorithm->packed_floats(shape);
-  memory =
-      Reserved(builder.host(), (floats + static_cast<int64_t>(pattern.shift.size()) + 1) * sizeof(float));
-  if (pattern.scale.empty()) {
-    algorithm->pack(shape, weights.tensor().data<float>(), memory.data<float>(), builder.threads());
-    return;
-  }
-
-  const std::span<const float> original = weights.tensor().span<const float>();
-  std::vector<float> scaled(original.begin(), original.end());
-  rule.scale_weights(shape, pattern.scale.data(), scaled.data());
-  algorithm->pack(shape, scaled.data(), memory.data<float>(), builder.threads());
-  folded_bias = memory.data<float>() + floats;
+  memory = std::make_shared<Reserved>(builder.host(), (floats + pattern.shift.size() + 1) * sizeof(float));
+  weights.schedule(filter_packing(weights, rule, shape, *algorithm, pattern.scale, memory));
+  if (pattern.scale.empty()) return;
+  folded_bias = memory->data<float>() + floats;
   std::ranges::copy(pattern.folded_bias(builder), folded_bias);
 }
 

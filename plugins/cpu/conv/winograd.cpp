@@ -116,6 +116,8 @@ class Winograd final : public ConvAlgorithm {
     return tiling.form.positions() * cpu::packed_floats(tiling.shape.inputs, shape.outputs);
   }
 
+  int64_t filter_step(const ConvShape& /*shape*/) const override { return kBlock; }
+
   void pack(const ConvShape& shape, const float* weights, float* packed,
             const sdk::Threads& threads) const override {
     const Tiling tiling(shape, form_index_);

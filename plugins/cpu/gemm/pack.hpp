@@ -45,6 +45,12 @@ constexpr int64_t packed_floats(int64_t rows, int64_t columns) {
 PackedMatrix pack(const StridedMatrix& b, float* memory);
 PackedMatrix pack(const StridedMatrix& b, float* memory, const sdk::Threads& threads);
 
+// Packs the part of a matrix of `rows` rows that starts at (row, column). The part's columns are whole
+// panels, or reach to the end.
+void pack_part(const StridedMatrix& part, int64_t row, int64_t column, int64_t rows, float* memory);
+// Copies one column of a packed matrix to b.rows floats.
+void unpack_column(const PackedMatrix& b, int64_t column, float* to);
+
 // Whether a product can read `b` where it lies, which beats packing when few rows will multiply it.
 constexpr bool usable_in_place(const StridedMatrix& b) {
   return b.column_stride == 1 && b.row_stride != 0 && b.columns % kColumnAlignment == 0;

@@ -19,25 +19,11 @@ StridedMatrix Multiplier::b_matrix(const float* data, int64_t depth, int64_t col
 
 Multiplier::Multiplier(Setup& node, Successor* chain) : rule_(node) {
   if (!node.input(kB).is_constant()) return;
-  const Value value = node.constant(node.input(kB));
-  const Tensor b = value.tensor();
-  if (b.rank() < 2 || b.count() == 0) return;
-  const int64_t depth = b.dim(rule_.transpose_b ? -1 : -2), columns = b.dim(rule_.transpose_b ? -2 : -1);
-  const int64_t matrices = b.count() / (depth * columns), floats = packed_floats(depth, columns);
-  weights_ = node.reserve(matrices * floats * sizeof(float));
-  for (int64_t i = 0; i < matrices; ++i) {
-    pack(b_matrix(b.data<float>() + i * depth * columns, depth, columns), weights_.data<float>() + i * floats,
-         node.threads());
-  }
+  weights_ = pack_constant(node.builder(), node.input(kB), rule_.transpose_b);
+  if (!weights_) return;
   node.shape_only(kB);
-
-  const PackedMatrix packed{weights_.data<float>(), depth, columns};
-  if (chain) {
-    if (const Successor previous = std::exchange(*chain, successor_)) *previous = packed;
-  }
-  if (matrices > 1 || !PairedWeights::is_large(packed) || !pairing_pays()) return;
-  paired_ = node.reserve(PairedWeights::floats(packed) * sizeof(float));
-  if (!PairedWeights::measure(packed, paired_.data<float>(), node.threads())) paired_ = {};
+  if (!chain) return;
+  if (const Successor previous = std::exchange(*chain, successor_)) *previous = (*weights_)[0];
 }
 
 Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
@@ -65,7 +51,7 @@ Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
     const int64_t copies = plan.by_matrix ? threads : 1;
     plan.packed_b = shapes.add_workspace(copies * packed_floats(shape.depth, shape.columns) * sizeof(float));
   }
-  plan.pairs = paired_ && plan.rows >= kFewestPairedRows;
+  plan.pairs = weights_ && weights_->paired && plan.rows >= kFewestPairedRows;
   if (plan.pairs)
     plan.scaled_a = shapes.add_workspace(paired_workspace_bytes(plan.rows, shape.depth, threads));
   if (rule_.transpose_a) plan.transposed_a = shapes.add_workspace(a.bytes());
@@ -98,7 +84,7 @@ void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilo
     if (one.epilogue.residual) one.epilogue.residual += matrix * plan.rows * shape.columns;
     const int64_t b_index = offset_at(matrix, shape.batch, plan.b_strides);
     if (weights_) {
-      one.b = {weights_.data<float>() + b_index * packed_size, shape.depth, shape.columns};
+      one.b = (*weights_)[b_index];
     } else {
       const float* data = frame.input(kB).data<float>() + b_index * shape.depth * shape.columns;
       const StridedMatrix b = b_matrix(data, shape.depth, shape.columns);
@@ -106,7 +92,8 @@ void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilo
                            : in_place(b);
     }
     if (plan.pairs)
-      return paired_gemm(one, paired_.data<float>(), *successor_, frame.workspace(plan.scaled_a), threads);
+      return paired_gemm(one, weights_->paired.data<float>(), *successor_, frame.workspace(plan.scaled_a),
+                         threads);
     gemm(one, threads);
   };
 

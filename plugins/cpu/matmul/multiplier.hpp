@@ -6,6 +6,7 @@
 
 #include "gemm/gemm.hpp"
 #include "operator.hpp"
+#include "weights/matrices.hpp"
 
 namespace keel::cpu {
 
@@ -42,8 +43,7 @@ class Multiplier {
   const float* rows_of_a(const Plan& plan, const Frame& frame) const;
 
   ProductRule rule_;
-  Reserved weights_;
-  Reserved paired_;  // for weights that qualify; see gemm/paired.hpp
+  std::shared_ptr<const ConstantMatrices> weights_;
   Successor successor_ = std::make_shared<PackedMatrix>();
 };
 

@@ -1,0 +1,140 @@
+#include "weights/matrices.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <numeric>
+
+#include "gemm/paired.hpp"
+#include "weights/float_reader.hpp"
+
+namespace keel::cpu {
+namespace {
+
+using namespace sdk;
+
+// Matrices as the file has them.
+struct Stored {
+  Stored(Ints dims, bool transposed)
+      : count(product(dims.first(dims.size() - 2))),
+        rows(dims[dims.size() - 2]),
+        columns(dims.back()),
+        transposed(transposed) {}
+  auto operator<=>(const Stored&) const = default;
+
+  int64_t count, rows, columns;
+  bool transposed;
+};
+
+// What has been packed and is still in use, by provider, weight and form.
+class Registry {
+ public:
+  using Key = std::tuple<const keel_host*, uint64_t, Stored>;
+
+  static Registry& instance() {
+    static Registry registry;
+    return registry;
+  }
+
+  std::shared_ptr<const ConstantMatrices> find(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = entries_.find(key);
+    return entry == entries_.end() ? nullptr : entry->second.lock();
+  }
+
+  void add(const Key& key, const std::shared_ptr<const ConstantMatrices>& matrices) {
+    const std::lock_guard lock(mutex_);
+    if (entries_.size() >= sweep_at_) {
+      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+      sweep_at_ = 2 * entries_.size() + 64;
+    }
+    entries_[key] = matrices;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, std::weak_ptr<const ConstantMatrices>> entries_;
+  size_t sweep_at_ = 0;
+};
+
+bool swaps_last_axes(Node node) {
+  const int rank = node.is("Transpose") ? node.input(0).rank() : 0;
+  if (rank < 2) return false;
+  if (!node.has("perm")) return rank == 2;
+  Dims swapped = Dims::filled(rank, 0);
+  std::iota(swapped.begin(), swapped.end(), 0);
+  std::swap(swapped[rank - 2], swapped[rank - 1]);
+  return same(node.get_ints("perm"), swapped);
+}
+
+// Each task reads one rectangle of a stored matrix, and packs it.
+Packing packing_of(const FloatReader& weights, const Stored& stored,
+                   const std::shared_ptr<ConstantMatrices>& to) {
+  // Wider rows are read in parts, so that a task still fills a good stretch of each panel that it touches.
+  constexpr int64_t kWidest = 4096;
+  const int64_t width = std::min(stored.columns, kWidest);
+  const int64_t fitting = kPieceBytes / static_cast<int64_t>(sizeof(float)) / width;
+  const int64_t height =
+      std::min(stored.rows, stored.transposed ? round_up(fitting, panel_width()) : fitting);
+  const int64_t down = ceil_div(stored.rows, height), across = ceil_div(stored.columns, width);
+  const int64_t floats = packed_floats(to->rows, to->columns);
+  const auto task = [=](int64_t index, void* scratch) {
+    const int64_t matrix = index / (down * across), place = index % (down * across);
+    // In the order of the packed memory.
+    const int64_t row = (stored.transposed ? place / across : place % down) * height;
+    const int64_t column = (stored.transposed ? place % across : place / down) * width;
+    const int64_t rows = std::min(height, stored.rows - row),
+                  columns = std::min(width, stored.columns - column);
+    auto* piece = static_cast<float*>(scratch);
+    const int64_t rows_at_once = columns == stored.columns ? rows : 1;
+    for (int64_t i = 0; i < rows; i += rows_at_once) {
+      weights.read((matrix * stored.rows + row + i) * stored.columns + column, rows_at_once * columns,
+                   piece + i * columns);
+    }
+    const StridedMatrix part{piece, rows, columns, columns};
+    float* memory = to->memory.data<float>() + matrix * floats;
+    stored.transposed ? pack_part(part.transposed(), column, row, to->rows, memory)
+                      : pack_part(part, row, column, to->rows, memory);
+  };
+  return {.tasks = stored.count * down * across,
+          .bytes = stored.count * floats * sizeof(float),
+          .scratch_bytes = height * width * sizeof(float),
+          .task = task};
+}
+
+}  // namespace
+
+std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge edge, bool transposed) {
+  for (; swaps_last_axes(edge.producer()); transposed = !transposed) edge = edge.producer().input(0);
+  const FloatReader weights(graph, edge);
+  if (weights.dims().size() < 2 || weights.count() == 0) return nullptr;
+  const Stored stored(weights.dims(), transposed);
+  const Registry::Key key{graph.host(), weights.identity(), stored};
+  if (auto known = Registry::instance().find(key)) return known;
+
+  const int64_t rows = transposed ? stored.columns : stored.rows;
+  const int64_t columns = transposed ? stored.rows : stored.columns;
+  const auto matrices = std::make_shared<ConstantMatrices>(
+      ConstantMatrices{stored.count,
+                       rows,
+                       columns,
+                       {graph.host(), stored.count * packed_floats(rows, columns) * sizeof(float)}});
+  Packing packing = packing_of(weights, stored, matrices);
+  if (const PackedMatrix b = (*matrices)[0];
+      stored.count == 1 && PairedWeights::is_large(b) && pairing_pays()) {
+    matrices->paired = {graph.host(), PairedWeights::floats(b) * sizeof(float)};
+    packing.finish = [matrices, b, threads = Threads(graph.host())] {
+      if (!PairedWeights::measure(b, matrices->paired.data<float>(), threads)) matrices->paired = {};
+    };
+  }
+  weights.schedule(std::move(packing));
+  if (weights.identity() != 0) Registry::instance().add(key, matrices);
+  return matrices;
+}
+
+std::shared_ptr<const ConstantMatrices> find_packed_transpose(const Graph& graph, Edge edge) {
+  if (!edge.is_constant() || edge.dtype() != DType::kFloat32 || edge.rank() != 2) return nullptr;
+  return Registry::instance().find({graph.host(), FloatReader::identify(graph, edge), {edge.dims(), true}});
+}
+
+}  // namespace keel::cpu

@@ -1,0 +1,30 @@
+// Constant right-hand matrices, packed straight from the model's file.
+#pragma once
+
+#include <keel/sdk/node.hpp>
+#include <memory>
+
+#include "gemm/pack.hpp"
+
+namespace keel::cpu {
+
+// The contents, and `paired`, are there from the first `prepare` on, and not yet while kernels are created.
+struct ConstantMatrices {
+  PackedMatrix operator[](int64_t index) const {
+    return {memory.data<float>() + index * packed_floats(rows, columns), rows, columns};
+  }
+
+  int64_t count, rows, columns;
+  sdk::Reserved memory;
+  sdk::Reserved paired;  // for one matrix that qualifies; see gemm/paired.hpp
+};
+
+// The matrices in the last two axes of a float32 constant, or their transposes. Null if it has fewer axes,
+// or is empty. All who ask for the same weight in the same form get the same copy, even in other subgraphs.
+std::shared_ptr<const ConstantMatrices> pack_constant(const sdk::Graph& graph, sdk::Edge edge,
+                                                      bool transposed);
+
+// What that has already given for the transpose of a matrix, or null.
+std::shared_ptr<const ConstantMatrices> find_packed_transpose(const sdk::Graph& graph, sdk::Edge edge);
+
+}  // namespace keel::cpu
