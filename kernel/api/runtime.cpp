@@ -1,4 +1,5 @@
 // The C API: runtimes, with their allocators, copies, streams and native ops.
+#include "session/growth.hpp"
 #include "session/native_op.hpp"
 
 using namespace keel;
@@ -116,8 +117,9 @@ keel_code keel_allocator_trim(keel_allocator* allocator) {
 
 keel_code keel_runtime_copy(keel_runtime* runtime, const keel_value* from, keel_value* to, void* stream) {
   return guard([&] {
-    const sdk::Tensor source = given(from, "from")->tensor();
-    const sdk::Tensor target = given(to, "to")->tensor();
+    from = &expose(*given(from, "from"));
+    to = &expose(*given(to, "to"));
+    const sdk::Tensor source = from->tensor(), target = to->tensor();
     require(from->is_tensor() && to->is_tensor() && source.dtype() != DType::kString,
             "only tensors of numbers can be copied");
     if (source.dtype() != target.dtype() || !sdk::same(source.dims(), target.dims())) {
@@ -189,9 +191,10 @@ keel_code keel_op_invoke(keel_op* op, keel_value* const* inputs, size_t input_co
             info.input_count, " inputs and ", info.output_count, " outputs, but was given ", input_count,
             " and ", output_count);
     std::vector<const keel_tensor*> tensors(info.input_count + output_count);
-    for (size_t i = 0; i < input_count; ++i) tensors[i] = keel_value_view(given(inputs, "inputs")[i]);
+    const auto view = [](const keel_value* value) { return value ? &expose(*value).raw : nullptr; };
+    for (size_t i = 0; i < input_count; ++i) tensors[i] = view(given(inputs, "inputs")[i]);
     for (size_t i = 0; i < output_count; ++i)
-      tensors[info.input_count + i] = keel_value_view(given(outputs, "outputs")[i]);
+      tensors[info.input_count + i] = view(given(outputs, "outputs")[i]);
     std::vector<ValueRef> results(output_count);
     with_context(*op->runtime, nullptr, [&](Context& context) {
       op->op->invoke(context, tensors.data(), tensors.data() + info.input_count, results);

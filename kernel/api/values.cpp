@@ -5,6 +5,7 @@
 
 #include "model/model.hpp"
 #include "providers/plugin.hpp"
+#include "session/growth.hpp"
 
 using namespace keel;
 using namespace keel::host;
@@ -61,7 +62,9 @@ keel_code keel_value_create_container(keel_kind kind, keel_value* const* items, 
                                       keel_value** value) {
   return guard([&] {
     given(value, "value");
-    *value = make_container(kind, share_all({count > 0 ? given(items, "items") : items, count})).detach();
+    std::vector<ValueRef> shared = share_all({count > 0 ? given(items, "items") : items, count});
+    for (ValueRef& item : shared) item = ValueRef::share(&expose(*given(item.get(), "an item")));
+    *value = make_container(kind, std::move(shared)).detach();
   });
 }
 
@@ -76,14 +79,21 @@ keel_code keel_value_from_proto(const void* bytes, size_t size, keel_kind kind, 
 
 keel_code keel_value_to_proto(const keel_value* value, const char* name, keel_write_fn write, void* user) {
   return guard([&] {
-    const std::string bytes = value_to_proto(*given(value, "value"), name ? name : "");
+    const std::string bytes = value_to_proto(expose(*given(value, "value")), name ? name : "");
     given(write, "write")(user, bytes.data(), bytes.size());
   });
 }
 
 void keel_value_retain(keel_value* value) { retain(value); }
 void keel_value_release(keel_value* value) { release(value); }
-const keel_tensor* keel_value_view(const keel_value* value) { return value ? &value->raw : nullptr; }
+
+const keel_tensor* keel_value_view(const keel_value* value) {
+  const keel_tensor* view = nullptr;
+  if (value) guard([&] { view = &expose(*value).raw; });
+  return view;
+}
+
+const keel_tensor* keel_value_outline(const keel_value* value) { return value ? &value->raw : nullptr; }
 size_t keel_value_item_count(const keel_value* container) { return container ? container->items.size() : 0; }
 keel_value* keel_value_item(const keel_value* container, size_t index) {
   return index < keel_value_item_count(container) ? container->items[index].get() : nullptr;

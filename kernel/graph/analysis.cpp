@@ -157,6 +157,10 @@ bool Analysis::remove_identity(Node& node) {
     const DType from = dtype_of(edge(node.inputs[0]).type);
     identity = static_cast<int64_t>(from) == node.read().get_int("to") && from != DType::kFloat8E5M2;
   }
+  if (node.is("Concat") && node.inputs.size() == 1 && edge(node.inputs[0]).shape) {
+    const int64_t rank = std::ssize(*edge(node.inputs[0]).shape), axis = node.read().get_int("axis", 1);
+    identity = axis >= -rank && axis < rank;
+  }
   if (identity) replace(node.outputs[0], node.inputs[0]);
   return identity;
 }

@@ -53,6 +53,7 @@ class Planner {
     uint32_t block = 0;
     uint32_t last_step = 0;
     bool exported = false;
+    SlotId extends = kNoSlot;
   };
 
   void set_shape(SlotId slot, Ints dims) {
@@ -131,13 +132,44 @@ class Planner {
       roots_[slot].block = add_block(place.bytes, step);
     } else {
       place.root = plan_.places[shared].root;
+      plan_.places[place.root].room_axis = Plan::kNoAxis;
       place.offset = plan_.places[shared].offset + (is_view ? stated.view_offset : 0);
     }
+    if (stated.extends >= 0) accept_extension(segment_.steps[step], slot, stated);
     Root& root = roots_[place.root];
     // Even an output that nothing reads is in use until its step is over.
     root.last_step = std::max({root.last_step, output.last_step, shared == kNoSlot ? step : step + !is_view});
     root.exported |= output.exported;
     return !is_view && place.bytes > 0;
+  }
+
+  void accept_extension(const Step& step, SlotId slot, const keel_output_shape& stated) {
+    const auto inputs = segment_.inputs(step);
+    const SlotId past = stated.extends < std::ssize(inputs) ? inputs[stated.extends] : kNoSlot;
+    const int axis = stated.extend_axis;
+    Plan::Place& place = plan_.places[slot];
+    bool fits = past != kNoSlot && axis >= 0 && axis < place.rank && plan_.places[past].rank == place.rank &&
+                tensors_[past].dtype == tensors_[slot].dtype;
+    for (int i = 0; fits && i < place.rank; ++i)
+      fits = i == axis ? plan_.places[past].dims[i] <= place.dims[i]
+                       : plan_.places[past].dims[i] == place.dims[i];
+    if (!fits)
+      raise(KEEL_FAILED, {"prepare stated that an output extends an input that it cannot start with"});
+
+    limit_room(past, axis);
+    limit_room(slot, axis);
+    const Slot &from = segment_.slots[past], &to = segment_.slots[slot];
+    const DType dtype = dtype_of(to.type);
+    if ((step.kernel->inputs[stated.extends].flags & KEEL_PORT_STRIDED) != 0 &&
+        from.origin == Origin::kImport && from.space == to.space && !from.needs_dense && !to.needs_dense &&
+        dtype != DType::kString && sdk::size_of(dtype) > 0 && place.bytes > plan_.places[past].bytes) {
+      roots_[slot].extends = past;
+    }
+  }
+
+  void limit_room(SlotId slot, int axis) {
+    int8_t& allowed = plan_.places[slot].room_axis;
+    allowed = allowed == Plan::kAnyAxis || allowed == axis ? static_cast<int8_t>(axis) : Plan::kNoAxis;
   }
 
   SlotId viewed(SlotId slot, std::span<const SlotId> inputs, const keel_output_shape& stated) const {
@@ -191,7 +223,7 @@ class Planner {
       if (in_arena(slot)) continue;
       blocks_[root.block].size = 0;
       root.block = plan_.buffers.size();
-      plan_.buffers.push_back({slot});
+      plan_.buffers.push_back({slot, nullptr, places[slot].room_axis >= 0 ? root.extends : kNoSlot});
     }
     for (const Export& out : segment_.exports) {
       const SlotId root = places[out.slot].root;

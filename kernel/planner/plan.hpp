@@ -9,6 +9,8 @@
 namespace keel::host {
 
 struct Plan {
+  static constexpr int8_t kAnyAxis = -1, kNoAxis = -2;
+
   // Where a slot's bytes are: `offset` into the memory of slot `root`, or into the arena.
   struct Place {
     const int64_t* dims = nullptr;
@@ -16,7 +18,8 @@ struct Plan {
     SlotId root = kNoSlot;
     bool whole = false;  // it is its buffer's `whole`
     bool is_view = false;
-    uint32_t may_overwrite = 0;  // as its kernel stated
+    int8_t room_axis = kAnyAxis;  // along which its memory may have room
+    uint32_t may_overwrite = 0;   // as its kernel stated
     size_t offset = 0;
     size_t bytes = 0;
     void* data = nullptr;  // of a formula's result, which the plan itself holds
@@ -29,6 +32,7 @@ struct Plan {
   struct Buffer {
     SlotId root;
     const Export* whole = nullptr;  // an export that is exactly this memory, if there is one
+    SlotId extends = kNoSlot;  // an import that it starts with along its `room_axis`, if it may lie in a room
   };
 
   // A step that has something to do.

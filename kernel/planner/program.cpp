@@ -51,6 +51,11 @@ class Constants {
   std::map<std::pair<const void*, Space>, ValueRef> placed_;
 };
 
+bool needs_dense(const keel_port& input) {
+  return (input.flags & (KEEL_PORT_VALUE | KEEL_PORT_HANDLE)) != 0 ||
+         (input.flags & (KEEL_PORT_STRIDED | KEEL_PORT_SHAPE_ONLY)) == 0;
+}
+
 class ProgramBuilder {
  public:
   ProgramBuilder(Graph& graph, Constants& constants) : graph_(graph), constants_(constants) {}
@@ -159,8 +164,9 @@ class ProgramBuilder {
         segment->ports.push_back(port.edge == kNoEdge ? kNoSlot : write(*kernel, port));
       for (size_t i = 0; i < kernel->inputs.size(); ++i) {
         const SlotId slot = segment->inputs(step)[i];
-        if (slot != kNoSlot && kernel->space_of(kernel->inputs[i]))
-          segment->slots[slot].last_step = segment->steps.size();
+        if (slot == kNoSlot) continue;
+        if (kernel->space_of(kernel->inputs[i])) segment->slots[slot].last_step = segment->steps.size();
+        segment->slots[slot].needs_dense |= needs_dense(kernel->inputs[i]);
       }
       segment->steps.push_back(step);
     }

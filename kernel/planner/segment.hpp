@@ -23,6 +23,7 @@ struct Slot {
   Type type;
   Space space;  // null for an import that may stay wherever it is
   bool exported = false;
+  bool needs_dense = false;  // a kernel that does not accept strides reads it
   uint32_t last_step = 0;
   ValueRef constant;
 };

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "values/room.hpp"
+
 namespace keel::host {
 namespace {
 
@@ -82,11 +84,26 @@ ValueRef Context::make_view(Address address, DType dtype, Ints dims) {
 }
 
 ValueRef Context::borrow(keel_value& shared) {
-  if (shared.is_tensor()) return make_view(shared, shared.tensor().dtype(), shared.tensor().dims());
+  if (shared.is_tensor()) {
+    ValueRef view = make_view(shared, shared.tensor().dtype(), shared.tensor().dims());
+    view->raw.strides = shared.raw.strides;
+    return view;
+  }
   std::vector<ValueRef> items;
   items.reserve(shared.items.size());
   for (const ValueRef& item : shared.items) items.push_back(borrow(*item));
   return make_container(shared.raw.kind, std::move(items));
+}
+
+ValueRef Context::gather(keel_value& value) {
+  const sdk::Tensor tensor = value.tensor();
+  const Room& room = *owner_of(value).room;
+  ValueRef whole = make_tensor(value.space(), tensor.dtype(), tensor.dims());
+  const size_t step = room.strides[room.axis] * sdk::size_of(tensor.dtype());
+  const size_t bytes = tensor.dims()[room.axis] * step;
+  for (int64_t row = 0; row < sdk::product(tensor.dims().first(room.axis)); ++row)
+    copy({*whole, row * bytes}, {value, row * room.capacity * step}, bytes);
+  return whole;
 }
 
 keel_value& Context::replicate(keel_value& value, Space space) {
@@ -95,6 +112,12 @@ keel_value& Context::replicate(keel_value& value, Space space) {
     if (replica->space() == space) return *replica;
     if (replica->space() == kHost) source = replica;
   }
+  const auto attach = [&](ValueRef replica) -> keel_value& {
+    replica->replica = std::move(value.replica);
+    return *(value.replica = std::move(replica));
+  };
+  if (value.raw.strides && space == value.space()) return attach(gather(value));
+  if (source->raw.strides) source = &dense(value);
   // A staged copy leaves its replica on the host too, for whoever reads it there.
   if (source->space() != kHost && space != kHost && !runtime_.route(source->space(), space).carrier) {
     source = &replicate(value, kHost);
@@ -102,8 +125,7 @@ keel_value& Context::replicate(keel_value& value, Space space) {
   const sdk::Tensor tensor = value.tensor();
   ValueRef replica = make_tensor(space, tensor.dtype(), tensor.dims());
   copy(*replica, *source, tensor.bytes());
-  replica->replica = std::move(value.replica);
-  return *(value.replica = std::move(replica));
+  return attach(std::move(replica));
 }
 
 void Context::copy(Address to, Address from, size_t bytes) {

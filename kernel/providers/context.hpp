@@ -56,10 +56,13 @@ class Context {
   ValueRef make_view(Address address, DType dtype, Ints dims);
   // A value of this run over one that other threads may share: only such a value can take replicas.
   ValueRef borrow(keel_value& shared);
-  // The tensor in `space`. A copy is made once, and stays with the value for its next reader.
+  // The tensor in `space`, and dense. A copy is made once, and stays with the value for its next reader.
   keel_value& resident(keel_value& value, Space space) {
-    return value.space() == space ? value : replicate(value, space);
+    return value.space() == space && !value.raw.strides ? value : replicate(value, space);
   }
+  keel_value& dense(keel_value& value) { return resident(value, value.space()); }
+  // A dense copy of a tensor that lies in a room.
+  ValueRef gather(keel_value& value);
   // Host memory that lasts until the enclosing segment has copied its strings.
   char* scratch(size_t bytes) {
     return scratch_.emplace_back(std::make_unique_for_overwrite<char[]>(bytes)).get();

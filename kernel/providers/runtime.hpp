@@ -22,7 +22,7 @@ struct Route {
   void carry(void* destination, const void* source, size_t size, void* stream) const;
 };
 
-class Runtime {
+class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   // Creates the named providers and `cpu`, but opens no device.
   explicit Runtime(Options options);

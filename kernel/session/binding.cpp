@@ -1,5 +1,7 @@
 #include "session/binding.hpp"
 
+#include "session/growth.hpp"
+
 namespace keel::host {
 
 Binding::~Binding() {
@@ -60,7 +62,8 @@ void Binding::run(const keel_run_options* options) {
   for (Bound& output : outputs_) {
     // Let go first: if the caller has too, this run can reuse the memory.
     if (output.space) output.value.reset();
-    requests_.push_back({output.index, output.name, output.value.get(), output.space});
+    requests_.push_back(
+        {output.index, output.name, output.value ? &expose(*output.value) : nullptr, output.space});
   }
 
   if (!context_) context_ = session_->runtime()->borrow_context();

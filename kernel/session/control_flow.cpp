@@ -33,7 +33,8 @@ struct Rows {
   size_t row_bytes;
 };
 
-ValueRef slice(Context& context, keel_value& whole, size_t axis, int64_t index) {
+ValueRef slice(Context& context, keel_value& value, size_t axis, int64_t index) {
+  keel_value& whole = context.dense(value);
   const sdk::Tensor tensor = whole.tensor();
   const Rows layout(tensor.dtype(), tensor.dims(), axis);
   Dims dims(tensor.dims());
@@ -60,9 +61,9 @@ ValueRef stack(Context& context, std::vector<ValueRef>& items, int64_t new_axis,
   const Rows layout(dtype, dims, axis);
   ValueRef whole = context.make_tensor(items.empty() ? kHost : items.back()->space(), dtype, dims);
   for (int64_t index = 0; index < layout.length; ++index) {
+    keel_value& item = context.dense(*items[index]);
     for (int64_t row = 0; row < layout.rows; ++row) {
-      context.copy({*whole, layout.offset(row, index)}, {*items[index], row * layout.row_bytes},
-                   layout.row_bytes);
+      context.copy({*whole, layout.offset(row, index)}, {item, row * layout.row_bytes}, layout.row_bytes);
     }
   }
   whole->seal();

@@ -1,5 +1,8 @@
 #include "session/executable.hpp"
 
+#include "session/growth.hpp"
+#include "values/room.hpp"
+
 namespace keel::host {
 namespace {
 
@@ -24,7 +27,7 @@ ValueRef clone(Context& context, keel_value& value) {
 // The same contents in `space`. A container is rebuilt, because its items may be shared.
 ValueRef bring(Context& context, keel_value& value, Space space) {
   if (value.is_tensor()) {
-    const bool stays = !space || value.tensor().dtype() == DType::kString;
+    const bool stays = !space || space == value.space() || value.tensor().dtype() == DType::kString;
     return ValueRef::share(stays ? &value : &context.resident(value, space));
   }
   std::vector<ValueRef> items;
@@ -43,7 +46,12 @@ void drop_replicas(keel_value& value) {
 void make_exclusive(Context& context, ValueRef& value) {
   for (ValueRef& item : value->items) make_exclusive(context, item);
   if (!value->is_tensor()) return;
-  keel_value& owner = value->base ? *value->base : *value;
+  if (value->raw.strides) {
+    // Nothing changes a tensor in a room, and each view of it gives a program a copy of its own.
+    if (!is_unique(*value)) value = context.borrow(*value);
+    return;
+  }
+  keel_value& owner = owner_of(*value);
   const bool exclusive = is_unique(*value) && is_unique(owner) && owner.home && owner.capacity > 0;
   if (exclusive && (&owner == value.get() || 2 * value->tensor().bytes() >= owner.capacity))
     return owner.replica.reset();
@@ -86,9 +94,9 @@ ValueRef result_for(Context& context, const Request& request, keel_value& value)
          name_of(request.target->raw));
   }
   for (keel_value* replica = &value; replica; replica = replica->replica.get()) {
-    if (replica->space() == request.target->space()) return ValueRef::share(replica);
+    if (replica->space() == request.target->space() && !replica->raw.strides) return ValueRef::share(replica);
   }
-  return ValueRef::share(&value);
+  return ValueRef::share(&context.dense(value));
 }
 
 }  // namespace
@@ -106,8 +114,8 @@ void Executable::run(Context& context, std::span<keel_value* const> inputs,
     bool targets_overlap_inputs = false;
     for (const Request& request : requests) {
       if (!request.target) continue;
-      const bool is_input =
-          std::ranges::any_of(inputs, [&](keel_value* input) { return overlap(*input, *request.target); });
+      const bool is_input = std::ranges::any_of(
+          inputs, [&](keel_value* input) { return overlap(current(*input), *request.target); });
       if (!is_input) state->targets[program_->outputs[request.output]] = request.target;
       targets_overlap_inputs |= is_input;
       for (const Request& other : requests.first(&request - requests.data())) {
@@ -115,7 +123,7 @@ void Executable::run(Context& context, std::span<keel_value* const> inputs,
                 request.name, "' would be written to the same memory");
       }
     }
-    for (size_t i = 0; i < inputs.size(); ++i) activation.input(i) = context.borrow(*inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) activation.input(i) = context.borrow(current(*inputs[i]));
     activation.run(context, state->targets);
     for (Request& request : requests)
       request.result = result_for(context, request, *activation.output(request.output));

@@ -188,7 +188,9 @@ void NativeOp::invoke(Context& context, const keel_tensor* const* inputs, const 
   }
   context.device(info_.space).hold(shared_from_this());
   for (size_t i = 0; i < requests.size(); ++i) {
-    if (!requests[i].target) outputs[output_positions_[i]] = std::move(requests[i].result);
+    ValueRef& result = requests[i].result;
+    if (result)
+      outputs[output_positions_[i]] = result->raw.strides ? context.gather(*result) : std::move(result);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "session/replayer.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace keel::host {
 namespace {
@@ -33,10 +34,15 @@ bool Replayer::launch(Context& context, const std::shared_ptr<const Plan>& plan,
   if (plan->calls.size() < 2 || context.tracing()) return false;
   Device& device = context.device(segment_.space);
   addresses_.assign({&context, device.stream(), arena});
+  const auto add = [&](const keel_tensor& tensor) {
+    addresses_.push_back(tensor.data);
+    for (int axis = 0; tensor.strides && axis < tensor.rank; ++axis)
+      addresses_.push_back(std::bit_cast<const void*>(tensor.strides[axis]));
+  };
   for (const Import& import : segment_.imports) {
-    if (segment_.slots[import.slot].space == segment_.space) addresses_.push_back(tensors[import.slot].data);
+    if (segment_.slots[import.slot].space == segment_.space) add(tensors[import.slot]);
   }
-  for (const Plan::Buffer& buffer : plan->buffers) addresses_.push_back(tensors[buffer.root].data);
+  for (const Plan::Buffer& buffer : plan->buffers) add(tensors[buffer.root]);
 
   auto found = std::ranges::find_if(
       entries_, [&](const Entry& entry) { return entry.plan == plan && entry.addresses == addresses_; });

@@ -1,5 +1,8 @@
 #include "session/segment_run.hpp"
 
+#include "session/growth.hpp"
+#include "values/room.hpp"
+
 namespace keel::host {
 
 using Origin = Slot::Origin;
@@ -24,15 +27,21 @@ SegmentRun::SegmentRun(const Segment& segment)
 }
 
 void SegmentRun::run(Context& context, std::span<ValueRef> registers, std::span<keel_value* const> targets) {
+  for (const SlotId slot : strided_) tensors_[slot].strides = nullptr;
+  strided_.clear();
   for (const Import& import : segment_.imports) {
     keel_value& value = *registers[import.from];
-    const Space space = segment_.slots[import.slot].space;
-    tensors_[import.slot] = (space && value.is_tensor() ? context.resident(value, space) : value).raw;
+    const Slot& slot = segment_.slots[import.slot];
+    const Space space = slot.space ? slot.space : value.space();
+    const bool as_it_is = !value.is_tensor() || (!slot.needs_dense && space == value.space());
+    tensors_[import.slot] = (as_it_is ? value : context.resident(value, space)).raw;
+    if (tensors_[import.slot].strides) strided_.push_back(import.slot);
   }
   write_key(segment_, tensors_, key_);
   const auto found = plan_ && plan_->key == key_ ? nullptr : find_plan(segment_, tensors_, key_);
   const std::shared_ptr<const Plan>& plan = found ? found : plan_;
   Device& device = context_ == &context ? *device_ : context.device(segment_.space);
+  fit_strides(context, *plan);
   // Buffers come first: until the arena is in use, one that earlier runs grew can make way for them.
   acquire_buffers(context, *plan, targets);
   try {
@@ -61,6 +70,8 @@ void SegmentRun::run_in_arena(Context& context, Device& device, const std::share
   for (const Plan::Buffer& buffer : plan_->buffers) {
     ValueRef value = std::move(owned_[buffer.root]);
     value->seal();
+    // Another run may write where this one does as soon as the value is dropped.
+    if (value->room) context.device(value->space()).hold(value);
     if (buffer.whole) registers[buffer.whole->to] = std::move(value);
   }
   for (const SlotId slot : dynamic_) owned_[slot].reset();
@@ -93,6 +104,15 @@ void SegmentRun::bind(Context& context, const std::shared_ptr<const Plan>& plan,
   for (const Plan::Call& call : plan->calls) frames_[call.step].workspace = arena + call.workspace;
 }
 
+void SegmentRun::fit_strides(Context& context, const Plan& plan) {
+  for (const SlotId slot : strided_) {
+    keel_value& value = *tensors_[slot].handle;
+    const int allowed = plan.places[slot].room_axis;
+    if (allowed != Plan::kAnyAxis && allowed != owner_of(value).room->axis)
+      tensors_[slot] = context.dense(value).raw;
+  }
+}
+
 void SegmentRun::acquire_buffers(Context& context, const Plan& plan, std::span<keel_value* const> targets) {
   for (const Plan::Buffer& buffer : plan.buffers) {
     const SlotId slot = buffer.whole ? buffer.whole->slot : buffer.root;
@@ -101,8 +121,19 @@ void SegmentRun::acquire_buffers(Context& context, const Plan& plan, std::span<k
     const Space space = segment_.slots[slot].space;
     keel_value* target = buffer.whole && !targets.empty() ? targets[buffer.whole->to] : nullptr;
     const bool direct = target && target->space() == space && sdk::same(target->tensor().dims(), dims);
-    owned_[buffer.root] = direct ? context.borrow(*target) : context.make_tensor(space, dtype, dims);
-    tensors_[buffer.root].data = owned_[buffer.root]->raw.data;
+    const bool grows = buffer.extends != kNoSlot && !target;
+    ValueRef value =
+        grows ? extend(context, *tensors_[buffer.extends].handle, plan.places[slot].room_axis, dims)
+              : ValueRef();
+    if (value) {
+      strided_.push_back(slot);
+      tensors_[slot].strides = value->raw.strides;
+    } else {
+      value = direct ? context.borrow(*target) : context.make_tensor(space, dtype, dims);
+      value->grown.store(grows, std::memory_order_relaxed);
+    }
+    tensors_[buffer.root].data = value->raw.data;
+    owned_[buffer.root] = std::move(value);
   }
 }
 

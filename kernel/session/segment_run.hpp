@@ -40,6 +40,7 @@ class SegmentRun {
   // In interception.cpp.
   void intercept(const Plan::Call& call);
   void call_at(const Plan::Call& call, void* const* addresses);
+  void fit_strides(Context& context, const Plan& plan);
   void acquire_buffers(Context& context, const Plan& plan, std::span<keel_value* const> targets);
   void run_in_arena(Context& context, Device& device, const std::shared_ptr<const Plan>& plan,
                     std::span<ValueRef> registers);
@@ -51,6 +52,7 @@ class SegmentRun {
   std::vector<Frame> frames_;
   std::vector<ValueRef> owned_;  // by slot: buffers and dynamic outputs, during a run
   std::vector<SlotId> dynamic_;
+  std::vector<SlotId> strided_;  // of the latest run
   PlanKey key_;
   std::unique_ptr<Replayer> replayer_;
 

@@ -2,6 +2,7 @@
 
 #include "graph/analysis.hpp"
 #include "planner/forecast.hpp"
+#include "session/growth.hpp"
 #include "session/native_op.hpp"
 
 namespace keel::host {
@@ -205,7 +206,8 @@ void Session::run(Context& context, std::span<keel_value*> inputs, std::span<Req
     } else if (!inputs[i]) {
       inputs[i] = empty_optional_.get();
     } else if (inputs[i]->raw.kind != KEEL_OPTIONAL) {
-      inputs[i] = wrapped.emplace_back(make_container(KEEL_OPTIONAL, {ValueRef::share(inputs[i])})).get();
+      inputs[i] =
+          wrapped.emplace_back(make_container(KEEL_OPTIONAL, {ValueRef::share(&expose(*inputs[i]))})).get();
     }
   }
   const auto optional = inputs.subspan(inputs_.size());

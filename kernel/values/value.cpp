@@ -4,6 +4,7 @@
 
 #include "values/allocator.hpp"
 #include "values/recycler.hpp"
+#include "values/room.hpp"
 
 keel_value::~keel_value() {
   if (allocator && capacity > 0) allocator->free(raw.data);
@@ -27,7 +28,14 @@ void keel_value::copy_text() {
 namespace keel::host {
 
 void dispose(keel_value* value) noexcept {
+  if (value->raw.strides) {
+    if (value->room) value->room->give_back(value->claimed_from, value->dims[value->room->axis]);
+    value->room.reset();
+    value->raw.strides = nullptr;
+    release(value->exposed.exchange(nullptr));
+  }
   if (value->home) {
+    value->grown.store(false, std::memory_order_relaxed);
     value->base.reset();
     value->replica.reset();
     if (value->home->take_back(value)) return;

@@ -10,6 +10,7 @@ namespace keel::host {
 
 class Allocator;
 class Recycler;
+struct Room;
 
 inline void retain(keel_value* value);
 inline void release(keel_value* value) noexcept;
@@ -45,7 +46,7 @@ class ValueRef {
 
 }  // namespace keel::host
 
-// Once other threads can reach a value, only its count changes.
+// Once other threads can reach a value, only its count, `grown` and `exposed` change.
 struct keel_value {
   using ValueRef = keel::host::ValueRef;
 
@@ -79,7 +80,15 @@ struct keel_value {
   void (*finalizer)(void*) = nullptr;
   void* finalizer_argument = nullptr;
 
-  // The same contents in further spaces. Only a run's own values have them: see Context::resident.
+  // Or it lies in a room, of which it has claimed what follows `claimed_from`. It then has strides, as its
+  // views do, and `exposed` owns the dense copy that a program has asked for.
+  std::shared_ptr<keel::host::Room> room;
+  int64_t claimed_from = 0;
+  std::atomic<keel_value*> exposed = nullptr;
+  // Whether this dense tensor extends another, and no program has asked for its elements.
+  std::atomic<bool> grown = false;
+
+  // The same contents, dense, in further spaces. Only a run's own values have them: see Context::resident.
   ValueRef replica;
 
   // A value with a home goes back there for reuse, memory and all.

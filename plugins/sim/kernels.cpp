@@ -1,6 +1,7 @@
 #include "kernels.hpp"
 
 #include <cstring>
+#include <keel/sdk/rules/append.hpp>
 #include <keel/sdk/rules/views.hpp>
 
 namespace keel::sim {
@@ -84,6 +85,29 @@ class Eager {
   Device& device_;
 };
 
+// A Concat that adds to a cache, which the host can then grow in place.
+class Append : public AppendRule {
+ public:
+  Append(Setup& node, Device& device) : AppendRule(node), device_(device) {}
+
+  void run(const Plan& plan, Frame& frame) const {
+    const bool fails = device_.next_kernel_fails();
+    for (const RowCopy& copy : plan.copies(frame)) {
+      for (int64_t row = 0; copy.bytes > 0 && row < copy.rows; ++row) {
+        device_.submit(frame.stream(), [&](Task& task) {
+          task.begin_copy();
+          task.add({copy.from + row * copy.from_pitch, static_cast<size_t>(copy.bytes), frame.space()});
+          task.add({copy.to + row * copy.to_pitch, static_cast<size_t>(copy.bytes), frame.space()});
+          if (fails) task.inject_failure();
+        });
+      }
+    }
+  }
+
+ private:
+  Device& device_;
+};
+
 struct Identity {
   explicit Identity(const Node& /*node*/) {}
   void prepare(Shapes& shapes) const { shapes.output(0).like(shapes.input(0)).view_of(0); }
@@ -119,6 +143,7 @@ void require_runnable(const keel_host* host, const Node& node) {
 
 void create_kernel(Setup& node, Device& device) {
   if (create_view(node)) return;
+  if (AppendRule::fits(node)) return node.create<Append>(node, device);
   const NativeOp op(node.host(), on_cpu(node));
   op.info().staged ? node.create<Queued>(node, op, device) : node.create<Eager>(node, op, device);
 }

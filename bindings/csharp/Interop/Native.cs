@@ -55,7 +55,9 @@ internal static unsafe partial class Native
     [LibraryImport(Library)]
     public static partial void keel_value_release(nint value);
     [LibraryImport(Library)]
-    public static partial RawTensor* keel_value_view(nint value);
+    public static partial RawTensor* keel_value_view(ValueHandle value);
+    [LibraryImport(Library)]
+    public static partial RawTensor* keel_value_outline(nint value);
     [LibraryImport(Library)]
     public static partial nuint keel_value_item_count(ValueHandle container);
     [LibraryImport(Library)]

@@ -64,7 +64,7 @@ public sealed unsafe partial class Value
     {
         using var lease = LeaseNumbers();
         SpareFromFinalizer();
-        return (nint)_view->Data;
+        return (nint)Dense->Data;
     }
 
     /// <summary>The elements of a string tensor, in row-major order.</summary>
@@ -122,7 +122,7 @@ public sealed unsafe partial class Value
             throw new InvalidOperationException($"The tensor is {this}: copy it to the host first, with Runtime.Copy.");
         }
         return length <= int.MaxValue
-            ? new Span<T>(_view->Data, (int)length)
+            ? new Span<T>(Dense->Data, (int)length)
             : throw new InvalidOperationException(
                 $"The tensor is {this}, too long for a span: use GetTensorDataPointer.");
     }
@@ -136,7 +136,7 @@ public sealed unsafe partial class Value
         public override MemoryHandle Pin(int elementIndex = 0)
         {
             var lease = new Lease(value.Handle);
-            return new MemoryHandle((T*)value._view->Data + elementIndex, pinnable: new Pinned(lease));
+            return new MemoryHandle((T*)value.Dense->Data + elementIndex, pinnable: new Pinned(lease));
         }
 
         // Each pin has its own Pinned.

@@ -14,7 +14,7 @@ namespace Keel;
 public sealed unsafe partial class Value : IDisposable
 {
     private readonly ValueHandle _handle;
-    // Owned by the handle, so read it only under a lease.
+    // Owned by the handle, so read it only under a lease. The elements are in Dense.
     private readonly RawTensor* _view;
     // The handle itself stays open while a pin or a queued copy holds it.
     private bool _disposed;
@@ -23,7 +23,7 @@ public sealed unsafe partial class Value : IDisposable
     internal Value(nint owned)
     {
         _handle = new ValueHandle(owned);
-        _view = keel_value_view(owned);
+        _view = keel_value_outline(owned);
         OnnxType = _view->Kind;
     }
 
@@ -113,7 +113,17 @@ public sealed unsafe partial class Value : IDisposable
     internal RawTensor* View(Call call)
     {
         call.Hold(Handle);
-        return _view;
+        return Dense;
+    }
+
+    // Asking for this copies a cache that runs have been growing in place.
+    private RawTensor* Dense
+    {
+        get
+        {
+            var view = keel_value_view(_handle);
+            return view is null ? throw LastError(ErrorCode.Failed) : view;
+        }
     }
 
     private ReadOnlySpan<long> Dims => new(_view->Dims, _view->Rank);

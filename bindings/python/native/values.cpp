@@ -100,7 +100,7 @@ void bind_values(nb::module_& module) {
       .def_static("from_texts", from_texts)
       .def_static("container", Value::container)
       .def_prop_ro("kind", &Value::kind)
-      .def_prop_ro("dtype", [](const Value& value) { return value.view().dtype; })
+      .def_prop_ro("dtype", [](const Value& value) { return static_cast<keel_dtype>(value.dtype()); })
       .def_prop_ro("shape", &Value::shape)
       .def_prop_ro("space", [](const Value& value) { return value.space().name(); })
       .def_prop_ro("address", [](const Value& value) { return reinterpret_cast<uintptr_t>(value.data()); })

@@ -56,8 +56,11 @@ KEEL_API keel_code keel_value_to_proto(const keel_value* value, const char* name
                                        void* user);
 KEEL_API void keel_value_retain(keel_value* value);
 KEEL_API void keel_value_release(keel_value* value);
-/* Its `space` is never null. */
+/* The view is dense, and its `space` is never null. For a cache that runs have been growing in place,
+ * the first call makes a copy; if that fails, the result is null, and keel_last_error says why. */
 KEEL_API const keel_tensor* keel_value_view(const keel_value* value);
+/* The kind, type, shape and space, which never cost a copy. Do not use its `data` or `strides`. */
+KEEL_API const keel_tensor* keel_value_outline(const keel_value* value);
 KEEL_API size_t keel_value_item_count(const keel_value* container);
 KEEL_API keel_value* keel_value_item(const keel_value* container, size_t index);
 

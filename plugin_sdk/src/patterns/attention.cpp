@@ -50,6 +50,7 @@ class Recognizer {
         return {};
       take_operand(port, operands[port]);
     }
+    if (second.output(0).rank() < KEEL_MAX_RANK) take_repeats();
     take_output(second.output(0));
     std::ranges::sort(pattern_.nodes, {}, &Node::id);
     return pattern_;
@@ -161,6 +162,43 @@ class Recognizer {
     pattern_.inputs[port] = edge;
   }
 
+  // Repeating each head, the third axis from the end, as in grouped-query attention: a new axis after it,
+  // Expand, and Reshape. Returns the nodes, first to last.
+  std::vector<Node> repeat_of_heads(SpelledAttention::Port port) {
+    const Edge edge = pattern_.inputs[port];
+    const int heads = edge.rank() - 3;
+    const Node merge = match_.before(edge, "Reshape");
+    const Node expand = match_.before(merge.input(0), "Expand");
+    Node open = match_.before(expand.input(0), "Unsqueeze");
+    if (!open) open = match_.before(expand.input(0), "Reshape");
+    if (!open || heads < 0 || attention().permutations[port][heads] != heads ||
+        open.input(0).rank() != edge.rank() || expand.output(0).rank() != edge.rank() + 1) {
+      return {};
+    }
+    Dims dims(open.input(0).dims());
+    const int64_t count = dims[heads], repeats = expand.output(0).dims()[heads + 1];
+    dims.insert(heads + 1, 1);
+    if (count < 1 || repeats < 2 || !same(dims, open.output(0).dims())) return {};
+    dims[heads + 1] = repeats;
+    if (!same(dims, expand.output(0).dims())) return {};
+    dims.erase(heads + 1);
+    dims[heads] = checked_product(Dims{count, repeats});
+    if (!same(dims, edge.dims())) return {};
+    return {open, expand, merge};
+  }
+
+  void take_repeats() {
+    const std::vector<Node> k = repeat_of_heads(SpelledAttention::kK),
+                            v = repeat_of_heads(SpelledAttention::kV);
+    const auto repeats = [](Node expand) { return expand.output(0).dims().last(3)[0]; };
+    if (k.empty() || v.empty() || repeats(k[1]) != repeats(v[1])) return;
+    attention().repeats = repeats(k[1]);
+    pattern_.inputs[SpelledAttention::kK] = k[0].input(0);
+    pattern_.inputs[SpelledAttention::kV] = v[0].input(0);
+    for (const auto* nodes : {&k, &v})
+      pattern_.nodes.insert(pattern_.nodes.end(), nodes->begin(), nodes->end());
+  }
+
   void take_output(Edge edge) {
     const Node transpose = match_.after(edge, "Transpose");
     const Dims axes = transpose ? permutation_of(transpose, edge.rank()) : Dims();
@@ -178,7 +216,8 @@ class Recognizer {
 
 // A dense tensor behind a permutation of its axes.
 struct Permuted {
-  Permuted(Tensor tensor, const Dims& permutation) : dims(permutation), strides(permutation) {
+  Permuted(Tensor tensor, const Dims& permutation, int64_t repeats = 1)
+      : dims(permutation), strides(permutation) {
     require(tensor.rank() == permutation.size(), "an input has rank ", tensor.rank(), ", not ",
             permutation.size());
     const Dims dense = strides_of(tensor.dims());
@@ -186,6 +225,7 @@ struct Permuted {
       dims[axis] = tensor.dims()[permutation[axis]];
       strides[axis] = dims[axis] == 1 ? 0 : dense[permutation[axis]];
     }
+    if (repeats > 1) dims[dims.size() - 3] *= repeats;
   }
 
   Ints batch() const { return Ints(dims).first(dims.size() - 2); }
@@ -200,6 +240,19 @@ struct Permuted {
 
   Dims dims, strides;
 };
+
+// Splits the last axis of the batch into [heads, repeats]. The strides of K and V are those of the heads.
+void split_heads(AttentionShape& shape, int64_t repeats) {
+  const size_t heads = shape.batch.size() - 1;
+  shape.batch[heads] /= repeats;
+  shape.batch.push_back(repeats);
+  shape.k.insert(heads + 1, 0);
+  shape.v.insert(heads + 1, 0);
+  const auto split = [&](Dims& strides) { strides.insert(heads, strides[heads] * repeats); };
+  split(shape.q);
+  split(shape.output);
+  for (ScoreStep& step : shape.steps) split(step.strides);
+}
 
 }  // namespace
 
@@ -216,8 +269,8 @@ Setup AttentionPattern::setup(Builder& builder) const {
 
 AttentionShape SpelledAttention::prepare(Shapes& shapes) const {
   const Permuted q(shapes.input(kQ), permutations[kQ]);
-  const Permuted k(shapes.input(kK), permutations[kK]);
-  const Permuted v(shapes.input(kV), permutations[kV]);
+  const Permuted k(shapes.input(kK), permutations[kK], repeats);
+  const Permuted v(shapes.input(kV), permutations[kV], repeats);
   require(q.dims.back() == k.rows(), "queries ", q.dims, " and keys ", k.dims, " do not multiply");
   // A step's operand may widen the scores along any axis.
   Dims scores = broadcast(q.batch(), k.batch());
@@ -255,6 +308,7 @@ AttentionShape SpelledAttention::prepare(Shapes& shapes) const {
   const Dims dense = strides_of(stored);
   shape.output = dense;
   for (size_t axis = 0; axis < rank; ++axis) shape.output[output_permutation[axis]] = dense[axis];
+  if (repeats > 1) split_heads(shape, repeats);
   return shape;
 }
 

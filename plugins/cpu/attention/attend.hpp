@@ -1,6 +1,7 @@
 // softmax(Q K) V on float32, in tiles, so that no more than a few rows of scores exist at once.
 #pragma once
 
+#include <keel/sdk/rules/append.hpp>
 #include <keel/sdk/rules/attention.hpp>
 
 #include "operator.hpp"
@@ -21,6 +22,8 @@ struct AttentionData {
   // Optional: likewise, what replaces the shape's `past`. None is larger.
   const int64_t* pasts = nullptr;
   const float* computed = nullptr;
+  // Optional: the tensors that `k` and `v` lie in, where they may have strides.
+  Tensor k_tensor, v_tensor;
 };
 
 // How the work is cut, for one set of shapes. A task takes consecutive queries of one matrix.
@@ -49,6 +52,7 @@ struct AttentionTask {
   const AttentionPlan& plan;
   const AttentionData& data;
   const Frame& frame;
+  const Dims &k_strides, &v_strides;
   int64_t matrix;
   int64_t first_query;
   int64_t queries;

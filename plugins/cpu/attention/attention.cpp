@@ -15,13 +15,17 @@ class Attention {
     size_t joined[2] = {};
   };
 
-  explicit Attention(const Node& node) : rule_(node), has_present_{!!node.output(1), !!node.output(2)} {}
+  explicit Attention(Setup& node) : rule_(node), has_present_{!!node.output(1), !!node.output(2)} {
+    accept_strides(node, Rule::kPastKey);
+    accept_strides(node, Rule::kPastValue);
+  }
 
   static void check(const Node& node) { Rule::check(node); }
 
   Plan prepare(Shapes& shapes) const {
     Plan plan{{rule_.prepare(shapes), shapes}};
     for (int i = 0; rule_.joins_cache() && i < 2; ++i) {
+      state_extension(shapes, 1 + i, Rule::kPastKey + i, 2);
       if (has_present_[i]) continue;
       const Tensor past = shapes.input(Rule::kPastKey + i);
       plan.joined[i] = shapes.add_workspace(shapes.input(Rule::kK + i).bytes() + (past ? past.bytes() : 0));
@@ -30,10 +34,14 @@ class Attention {
   }
 
   void run(const Plan& plan, Frame& frame) const {
-    plan.attention.run(
-        {frame.input(Rule::kQ).data<float>(), with_past(plan, frame, 0), with_past(plan, frame, 1),
-         frame.output(0).data<float>(), frame.input(Rule::kKeyCounts).data<int64_t>()},
-        frame);
+    plan.attention.run({.q = frame.input(Rule::kQ).data<float>(),
+                        .k = with_past(plan, frame, 0),
+                        .v = with_past(plan, frame, 1),
+                        .output = frame.output(0).data<float>(),
+                        .key_counts = frame.input(Rule::kKeyCounts).data<int64_t>(),
+                        .k_tensor = frame.output(1),
+                        .v_tensor = frame.output(2)},
+                       frame);
   }
 
  private:
@@ -48,6 +56,7 @@ class Attention {
     return HeadCopy{
         heads, fresh.data<float>(), joined, rows + heads.dims[2], rows > 0 ? past.data<float>() : nullptr,
         rows}
+        .within(past, frame.output(1 + which))
         .run(frame.threads());
   }
 

@@ -13,10 +13,14 @@ class FusedAttention {
   AttentionPlan prepare(Shapes& shapes) const { return {attention_.prepare(shapes), shapes}; }
 
   void run(const AttentionPlan& plan, Frame& frame) const {
-    plan.run(
-        {frame.input(SpelledAttention::kQ).data<float>(), frame.input(SpelledAttention::kK).data<float>(),
-         frame.input(SpelledAttention::kV).data<float>(), frame.output(0).data<float>()},
-        frame);
+    const Tensor k = frame.input(SpelledAttention::kK), v = frame.input(SpelledAttention::kV);
+    plan.run({.q = frame.input(SpelledAttention::kQ).data<float>(),
+              .k = k.data<float>(),
+              .v = v.data<float>(),
+              .output = frame.output(0).data<float>(),
+              .k_tensor = k,
+              .v_tensor = v},
+             frame);
   }
 
  private:
@@ -28,7 +32,10 @@ void fuse_attention(Builder& builder) {
     if (!node.is("Softmax") || node.input(0).dtype() != DType::kFloat32) continue;
     auto pattern = match_attention(builder, node);
     if (!pattern) continue;
-    pattern->setup(builder).create<FusedAttention>(std::move(pattern->attention));
+    Setup setup = pattern->setup(builder);
+    accept_strides(setup, SpelledAttention::kK);
+    accept_strides(setup, SpelledAttention::kV);
+    setup.create<FusedAttention>(std::move(pattern->attention));
   }
 }
 

@@ -72,6 +72,9 @@ class GroupQueryAttention {
     require(!rotates_ || (node.input(kCos) && node.input(kSin)), "do_rotary needs cos_cache and sin_cache");
     require(static_cast<bool>(node.output(0)), "its first output is missing");
     node.reads_value(kLongest);
+    node.reads_value(kLastKeys);
+    accept_strides(node, kPastKey);
+    accept_strides(node, kPastValue);
   }
 
   Plan prepare(Shapes& shapes) const {
@@ -106,8 +109,13 @@ class GroupQueryAttention {
       plan.rotated_q = shapes.add_workspace(product(q.dims) * sizeof(float));
     }
     shapes.output(0).set({batch, tokens, q_heads_ * size});
+    // A shorter sequence gets its new rows in the midst of the past.
+    const bool appends =
+        past + tokens == longest && std::ranges::all_of(shapes.input(kLastKeys).span<int32_t>(),
+                                                        [&](int32_t last) { return last == longest - 1; });
     for (int i = 0; i < 2; ++i) {
       shapes.output(1 + i).set(present);
+      if (appends) state_extension(shapes, 1 + i, kPastKey + i, 2);
       if (past == plan.capacity && past > 0) shapes.output(1 + i).may_overwrite(kPastKey + i);
       if (!has_present_[i]) plan.joined[i] = shapes.add_workspace(present_bytes);
     }
@@ -143,10 +151,13 @@ class GroupQueryAttention {
         copy.past = plan.past_capacity > 0 ? frame.input(kPastKey + i).data<float>() : nullptr;
         copy.past_capacity = plan.past_capacity;
         copy.past_rows = pasts;
+        copy.within(frame.input(kPastKey + i), frame.output(1 + i));
       }
       data[input] = copy.run(frame.threads());
     }
-    plan.attention.run({data[kQ], data[kK], data[kV], frame.output(0).data<float>(), counts, pasts}, frame);
+    plan.attention.run({data[kQ], data[kK], data[kV], frame.output(0).data<float>(), counts, pasts, nullptr,
+                        frame.output(1), frame.output(2)},
+                       frame);
   }
 
  private:

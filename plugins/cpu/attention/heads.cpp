@@ -21,6 +21,15 @@ void Rotation::apply(int64_t position, const float* x, float* y) const {
   }
 }
 
+HeadCopy& HeadCopy::within(Tensor past_tensor, Tensor present) {
+  const auto last_strides = [](Tensor tensor) {
+    return tensor && tensor.raw()->strides ? tensor.raw()->strides + tensor.rank() - 4 : nullptr;
+  };
+  past_strides = last_strides(past_tensor);
+  to_strides = last_strides(present);
+  return *this;
+}
+
 const float* HeadCopy::run(const Threads& threads) const {
   const int64_t count = heads.dims[1], rows = heads.dims[2], size = heads.dims[3];
   if (capacity * size == 0) return to;
@@ -30,8 +39,12 @@ const float* HeadCopy::run(const Threads& threads) const {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t batch = index / count, head = index % count;
       const int64_t kept = past_rows ? past_rows[batch] : past_capacity;
-      float* first = to + index * capacity * size;
-      if (!in_place) std::copy_n(past + index * past_capacity * size, kept * size, first);
+      float* first = to + index * (to_strides ? to_strides[1] : capacity * size);
+      if (!in_place && !past_strides) std::copy_n(past + index * past_capacity * size, kept * size, first);
+      for (int64_t row = 0; !in_place && past_strides && row < kept; ++row) {
+        std::copy_n(past + batch * past_strides[0] + head * past_strides[1] + row * past_strides[2], size,
+                    first + row * size);
+      }
       for (int64_t row = 0; row < rows; ++row) {
         const float* x = fresh + batch * heads.strides[0] + head * heads.strides[1] + row * heads.strides[2];
         float* y = first + (kept + row) * size;

@@ -21,6 +21,8 @@ struct Rotation {
 
 // Writes [batch, heads, capacity, size]: for each head its past, then its fresh rows, then zeros.
 struct HeadCopy {
+  // Takes the strides of the tensors that `past` and `to` lie in. Either may be left out.
+  HeadCopy& within(Tensor past_tensor, Tensor present);
   // Returns `to`.
   const float* run(const Threads& threads) const;
 
@@ -37,6 +39,9 @@ struct HeadCopy {
   // With a rotation, `positions` is [batch, fresh rows].
   const Rotation* rotation = nullptr;
   const int64_t* positions = nullptr;
+  // Of the last four axes of `past` and of `to`; null if it is dense.
+  const int64_t* past_strides = nullptr;
+  const int64_t* to_strides = nullptr;
 };
 
 }  // namespace keel::cpu

@@ -51,12 +51,18 @@ class MaskedAttention {
     return {{shape, shapes}, mask_dims, shapes.add_workspace(checked_product(mask_dims) * sizeof(float))};
   }
 
-  void run(const Plan& plan, const Frame& frame, const float* const (&qkv)[3]) const {
+  void run(const Plan& plan, const Frame& frame, const float* const (&qkv)[3], Tensor keys,
+           Tensor values) const {
     auto* addends = frame.workspace<float>(plan.mask);
     if (const Tensor mask = frame.input(mask_port_)) convert(mask, plan.mask_dims, addends);
-    plan.attention.run(
-        {.q = qkv[0], .k = qkv[1], .v = qkv[2], .output = frame.output(0).data<float>(), .computed = addends},
-        frame);
+    plan.attention.run({.q = qkv[0],
+                        .k = qkv[1],
+                        .v = qkv[2],
+                        .output = frame.output(0).data<float>(),
+                        .computed = addends,
+                        .k_tensor = keys,
+                        .v_tensor = values},
+                       frame);
   }
 
  private:
@@ -131,8 +137,11 @@ class MultiHeadAttention {
     if (node.output(3)) refuse("the output 'qk' is not supported");
   }
 
-  explicit MultiHeadAttention(const Node& node)
-      : attention_(node, kMask), has_present_{false, !!node.output(kK), !!node.output(kV)} {}
+  explicit MultiHeadAttention(Setup& node)
+      : attention_(node, kMask), has_present_{false, !!node.output(kK), !!node.output(kV)} {
+    accept_strides(node, kPastKey);
+    accept_strides(node, kPastValue);
+  }
 
   Plan prepare(Shapes& shapes) const {
     std::array<Operand, 3> operands;
@@ -162,6 +171,7 @@ class MultiHeadAttention {
       read[input] = operand.copied ? Heads::dense(dims) : operand.fresh;
       if (has_present_[input]) {
         shapes.output(input).set(dims);
+        state_extension(shapes, input, kPastKey + input - kK, 2);
       } else if (operand.copied) {
         operand.workspace = shapes.add_workspace(product(dims) * sizeof(float));
       }
@@ -175,18 +185,18 @@ class MultiHeadAttention {
       const Operand& operand = plan.operands[input];
       data[input] = frame.input(input).data<float>();
       if (!operand.copied) continue;
-      const HeadCopy copy{
-          .heads = operand.fresh,
-          .fresh = data[input],
-          .to = has_present_[input] ? frame.output(input).data<float>()
-                                    : frame.workspace<float>(operand.workspace),
-          .capacity = operand.past + operand.fresh.dims[2],
-          .past = operand.past > 0 ? frame.input(kPastKey + input - kK).data<float>() : nullptr,
-          .past_capacity = operand.past,
-          .bias = operand.bias >= 0 ? frame.input(kBias).data<float>() + operand.bias : nullptr};
+      HeadCopy copy{.heads = operand.fresh,
+                    .fresh = data[input],
+                    .to = has_present_[input] ? frame.output(input).data<float>()
+                                              : frame.workspace<float>(operand.workspace),
+                    .capacity = operand.past + operand.fresh.dims[2],
+                    .past = operand.past > 0 ? frame.input(kPastKey + input - kK).data<float>() : nullptr,
+                    .past_capacity = operand.past,
+                    .bias = operand.bias >= 0 ? frame.input(kBias).data<float>() + operand.bias : nullptr};
+      if (input != kQ) copy.within(frame.input(kPastKey + input - kK), frame.output(input));
       data[input] = copy.run(frame.threads());
     }
-    attention_.run(plan.attention, frame, data);
+    attention_.run(plan.attention, frame, data, frame.output(kK), frame.output(kV));
   }
 
  private:
@@ -237,6 +247,7 @@ class ProjectedAttention {
         sizes_(node.get_ints("qkv_hidden_sizes")),
         has_present_(node.output(1)) {
     require(has_present_ || !node.input(kPast), "a past needs the output 'present'");
+    accept_strides(node, kPast);
   }
 
   Plan prepare(Shapes& shapes) const {
@@ -263,6 +274,7 @@ class ProjectedAttention {
               cache);
       cache[3] += x.dim(1);
       shapes.output(1).set(cache);
+      state_extension(shapes, 1, kPast, 3);
       read[1] = read[2] = Heads::dense(Ints(cache).subspan(1));
     }
     return {projection, attention_.prepare(shapes, read[0], read[1], read[2], past), fresh, past,
@@ -274,17 +286,17 @@ class ProjectedAttention {
     multiplier_.run(plan.projection, frame, projected, {.bias = frame.input(kBias).data<float>()});
     const int64_t q_columns = attention_.heads() * plan.fresh[0].dims[3];
     const float* data[] = {projected, projected + q_columns, projected + 2 * q_columns};
-    const auto half = [](Tensor cache, int i) { return cache.data<float>() + i * cache.count() / 2; };
+    const auto half = [](Tensor cache, int i) { return cache.data<float>() + i * strides_of(cache)[0]; };
     for (int i = 0; has_present_ && i < 2; ++i) {
-      const HeadCopy copy{plan.fresh[1 + i],
-                          data[1 + i],
-                          half(frame.output(1), i),
-                          frame.output(1).dim(3),
-                          plan.past > 0 ? half(frame.input(kPast), i) : nullptr,
-                          plan.past};
-      data[1 + i] = copy.run(frame.threads());
+      HeadCopy copy{plan.fresh[1 + i],
+                    data[1 + i],
+                    half(frame.output(1), i),
+                    frame.output(1).dim(3),
+                    plan.past > 0 ? half(frame.input(kPast), i) : nullptr,
+                    plan.past};
+      data[1 + i] = copy.within(frame.input(kPast), frame.output(1)).run(frame.threads());
     }
-    attention_.run(plan.attention, frame, data);
+    attention_.run(plan.attention, frame, data, frame.output(1), frame.output(1));
   }
 
  private:

@@ -52,10 +52,13 @@ AttentionPlan::AttentionPlan(const AttentionShape& whole, Shapes& shapes) : shap
 void AttentionPlan::run(const AttentionData& data, const Frame& frame) const {
   if (worker_floats == 0) return;
   const int64_t parts = ceil_div(shape.queries, task_queries);
+  Dims k = shape.k, v = shape.v;
+  adapt_strides(data.k_tensor, k);
+  adapt_strides(data.v_tensor, v);
   const Threads threads = threaded ? frame.threads() : Threads();
   threads.parallel_for(product(shape.batch) * parts, [&](int64_t task, int worker) {
     const int64_t first = task % parts * task_queries;
-    attend({*this, data, frame, task / parts, first, std::min(task_queries, shape.queries - first),
+    attend({*this, data, frame, k, v, task / parts, first, std::min(task_queries, shape.queries - first),
             frame.workspace<float>(workspace) + worker * worker_floats});
   });
 }

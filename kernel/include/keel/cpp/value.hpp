@@ -143,9 +143,9 @@ class Value {
     return detail::written(keel_value_to_proto, raw_, name.c_str());
   }
 
-  keel_kind kind() const { return view().kind; }
-  DType dtype() const { return static_cast<DType>(view().dtype); }
-  std::span<const int64_t> dims() const { return {view().dims, static_cast<size_t>(view().rank)}; }
+  keel_kind kind() const { return outline().kind; }
+  DType dtype() const { return static_cast<DType>(outline().dtype); }
+  std::span<const int64_t> dims() const { return {outline().dims, static_cast<size_t>(outline().rank)}; }
   Shape shape() const { return {dims().begin(), dims().end()}; }
   int64_t count() const {
     int64_t count = 1;
@@ -153,7 +153,7 @@ class Value {
     return count;
   }
   size_t bytes() const { return sdk::bytes_of(dtype(), count()); }
-  Space space() const { return *view().space; }
+  Space space() const { return *outline().space; }
   // An address in space().
   void* data() const { return view().data; }
   // Fails unless the value is in host memory and holds `T`. Strings are keel_string.
@@ -180,12 +180,18 @@ class Value {
   }
 
   const keel_tensor& view() const {
-    if (!raw_) throw Error(KEEL_INVALID_ARGUMENT, "the value is empty");
-    return *keel_value_view(raw_);
+    const keel_tensor* dense = keel_value_view(filled());
+    if (!dense) throw Error(KEEL_FAILED, keel_last_error());
+    return *dense;
   }
   keel_value* raw() const { return raw_; }
 
  private:
+  const keel_value* filled() const {
+    if (!raw_) throw Error(KEEL_INVALID_ARGUMENT, "the value is empty");
+    return raw_;
+  }
+  const keel_tensor& outline() const { return *keel_value_outline(filled()); }
   const Value& holding(size_t elements) const {
     if (static_cast<int64_t>(elements) == count()) return *this;
     throw Error(KEEL_INVALID_ARGUMENT, "the shape holds " + std::to_string(count()) + " elements, but " +

@@ -17,6 +17,9 @@ struct SpelledAttention {
   // Transposes that the kernel reads and writes through. Those of Q and the output keep the last axis.
   Dims permutations[3];
   Dims output_permutation;
+  // How often each head of K and V is repeated. If more than once, the shape's batch ends in [heads,
+  // repeats].
+  int64_t repeats = 1;
   float scale = 1;
   std::vector<ScoreStep> steps;
   bool zeroes_nan = false;
