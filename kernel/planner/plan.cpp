@@ -1,47 +1,39 @@
 #include "planner/plan.hpp"
 
+#include "planner/preparer.hpp"
+#include "planner/revision.hpp"
+
 namespace keel::host {
 namespace {
 
 using Origin = Slot::Origin;
 
-struct PrepareCall : keel_shapes {
-  Plan* plan;
-};
-
 // Prepares each kernel in turn, decides which outputs share memory, and then places that memory.
 class Planner {
  public:
-  Planner(const Segment& segment, Plan& plan)
-      : segment_(segment),
-        plan_(plan),
-        tensors_(segment.blank_tensors()),
-        ports_(segment.port_tensors(tensors_)),
-        roots_(segment.slots.size()) {
+  Planner(const Segment& segment, std::span<const keel_tensor> given, Plan& plan)
+      : segment_(segment), plan_(plan), preparer_(segment, given, plan), roots_(segment.slots.size()) {
     plan.places.resize(segment.slots.size());
     plan.calls.reserve(segment.steps.size());
     blocks_.reserve(2 * segment.steps.size());
   }
 
-  void run(std::span<const keel_tensor> given) {
-    for (const Import& import : segment_.imports) {
-      const keel_tensor& tensor = given[import.slot];
-      require(tensor.kind == KEEL_TENSOR || is_container(segment_.slots[import.slot].type), "a ",
-              name_of_kind(tensor.kind), " arrived where a tensor is needed");
-      tensors_[import.slot].kind = tensor.kind;
-      tensors_[import.slot].dtype = tensor.dtype;
-      tensors_[import.slot].data = import.by_value ? tensor.data : nullptr;
-      set_shape(import.slot, sdk::Tensor(&tensor).dims());
-    }
+  void run() {
+    for (const Import& import : segment_.imports) preparer_.take_import(import);
     for (SlotId slot = 0; slot < segment_.slots.size(); ++slot) {
-      if (segment_.slots[slot].constant) set_shape(slot, segment_.slots[slot].constant->tensor().dims());
+      const keel_value* constant = segment_.slots[slot].constant.get();
+      if (!constant) continue;
+      plan_.places[slot] = {.dims = constant->dims,
+                            .rank = constant->raw.rank,
+                            .root = slot,
+                            .bytes = constant->tensor().bytes()};
     }
     for (uint32_t step = 0; step < segment_.steps.size(); ++step) {
+      const Kernel& kernel = *segment_.steps[step].kernel;
       try {
-        segment_.steps[step].kernel->formula ? evaluate(step) : prepare(step);
+        kernel.formula ? preparer_.evaluate(step) : prepare(step);
       } catch (const Error& error) {
-        const Step& failed = segment_.steps[step];
-        kernel_failed(*failed.kernel, &ports_[failed.first_port], error.code(), error.what());
+        kernel_failed(kernel, preparer_.inputs(), error.code(), error.what());
       }
     }
     place();
@@ -53,118 +45,54 @@ class Planner {
     uint32_t block = 0;
     uint32_t last_step = 0;
     bool exported = false;
-    SlotId extends = kNoSlot;
   };
 
-  void set_shape(SlotId slot, Ints dims) {
-    auto* kept = static_cast<int64_t*>(plan_.memory.allocate(dims.size_bytes() + 1, alignof(int64_t)));
-    std::ranges::copy(dims, kept);
-    keel_tensor& tensor = tensors_[slot];
-    tensor.dims = kept;
-    tensor.rank = static_cast<int32_t>(dims.size());
-    const size_t bytes = sdk::bytes_of(static_cast<DType>(tensor.dtype), sdk::checked_product(dims));
-    plan_.places[slot] = {.dims = kept, .rank = tensor.rank, .root = slot, .bytes = bytes};
-  }
-
-  void evaluate(uint32_t index) {
-    const Step& step = segment_.steps[index];
-    const Formula& formula = *step.kernel->formula;
-    const SlotId slot = segment_.outputs(step)[0];
-    set_shape(slot, formula.dims);
-    const size_t count = formula.elements.size();
-    auto* values = static_cast<int64_t*>(plan_.memory.allocate(count * sizeof(int64_t), alignof(int64_t)));
-    formula.evaluate(&ports_[step.first_port], values);
-    for (size_t i = 0; i < count && tensors_[slot].dtype == KEEL_INT32; ++i) {
-      const auto narrow = static_cast<int32_t>(values[i]);
-      std::memcpy(reinterpret_cast<char*>(values) + i * sizeof narrow, &narrow, sizeof narrow);
-    }
-    tensors_[slot].data = plan_.places[slot].data = values;
-  }
-
-  void prepare(uint32_t index) {
-    const Step& step = segment_.steps[index];
-    const keel_kernel& kernel = step.kernel->table;
-    const auto outputs = segment_.outputs(step);
-    if (stated_.size() < outputs.size()) stated_.resize(outputs.size());
-    for (keel_output_shape& shape : std::span(stated_).first(outputs.size())) {
-      shape.rank = shape.view_of = shape.extends = -1;
-      shape.view_offset = shape.may_overwrite = 0;
-    }
-    PrepareCall call{{.inputs = ports_.data() + step.first_port,
-                      .outputs = stated_.data(),
-                      .input_count = static_cast<uint32_t>(step.kernel->inputs.size()),
-                      .output_count = static_cast<uint32_t>(outputs.size())},
-                     &plan_};
-    check(kernel.prepare(kernel.self, &call));
-    if (call.release) plan_.releases.emplace_back(call.release, call.prepared);
-
+  void prepare(uint32_t step) {
+    Plan::Call call = preparer_.prepare(step);
+    const auto outputs = segment_.outputs(segment_.steps[step]);
     bool has_work = false;
     // Views come first: memory that one of them shows must not be overwritten.
     for (const bool views : {true, false}) {
       for (size_t i = 0; i < outputs.size(); ++i) {
-        if (outputs[i] != kNoSlot && (stated_[i].view_of >= 0) == views)
-          has_work |= accept(index, outputs[i], stated_[i]);
+        if (outputs[i] != kNoSlot && (preparer_.stated(i).view_of >= 0) == views)
+          has_work |= accept(step, i, outputs[i]);
       }
     }
     if (!has_work) return;
-    plan_.calls.push_back({kernel.run, kernel.self, call.prepared, index, SIZE_MAX, call.workspace_size});
-    if (call.workspace_size == 0) return;
     if (call.workspace_size > uint64_t{1} << 56)
       raise(KEEL_OUT_OF_MEMORY, {"its workspace is larger than any memory"});
-    plan_.calls.back().workspace = add_block(call.workspace_size, index);
+    if (call.workspace_size > 0) call.workspace = add_block(call.workspace_size, step);
+    plan_.calls.push_back(call);
   }
 
   // Takes in what `prepare` stated about one output, and returns whether `run` has to write it.
-  bool accept(uint32_t step, SlotId slot, const keel_output_shape& stated) {
+  bool accept(uint32_t step, size_t index, SlotId slot) {
     const Slot& output = segment_.slots[slot];
     if (output.origin == Origin::kDynamic) return true;
-    if (stated.rank < 0 || stated.rank > KEEL_MAX_RANK)
-      raise(KEEL_FAILED, {"prepare left an output without a shape"});
-    set_shape(slot, {stated.dims, static_cast<size_t>(stated.rank)});
+    const SlotId viewed = preparer_.accept(index);
     Plan::Place& place = plan_.places[slot];
-    const auto inputs = segment_.inputs(segment_.steps[step]);
-    const bool is_view = stated.view_of >= 0 && place.bytes > 0;
-    place.is_view = is_view;
-    place.may_overwrite = stated.may_overwrite;
-    SlotId shared =
-        is_view ? viewed(slot, inputs, stated) : overwritten(step, slot, inputs, stated.may_overwrite);
-    if (shared == kNoSlot) {
+    place.shares = place.is_view
+                       ? viewed
+                       : overwritten(step, slot, segment_.inputs(segment_.steps[step]), place.may_overwrite);
+    if (place.shares == kNoSlot) {
+      place.root = slot;
       roots_[slot].block = add_block(place.bytes, step);
     } else {
-      place.root = plan_.places[shared].root;
+      place.root = plan_.places[place.shares].root;
+      place.offset =
+          plan_.places[place.shares].offset + (place.is_view ? preparer_.stated(index).view_offset : 0);
       plan_.places[place.root].room_axis = Plan::kNoAxis;
-      place.offset = plan_.places[shared].offset + (is_view ? stated.view_offset : 0);
     }
-    if (stated.extends >= 0) accept_extension(segment_.steps[step], slot, stated);
+    if (place.extends != kNoSlot) {
+      limit_room(place.extends, place.extend_axis);
+      limit_room(slot, place.extend_axis);
+    }
     Root& root = roots_[place.root];
     // Even an output that nothing reads is in use until its step is over.
-    root.last_step = std::max({root.last_step, output.last_step, shared == kNoSlot ? step : step + !is_view});
+    root.last_step =
+        std::max({root.last_step, output.last_step, place.shares == kNoSlot ? step : step + !place.is_view});
     root.exported |= output.exported;
-    return !is_view && place.bytes > 0;
-  }
-
-  void accept_extension(const Step& step, SlotId slot, const keel_output_shape& stated) {
-    const auto inputs = segment_.inputs(step);
-    const SlotId past = stated.extends < std::ssize(inputs) ? inputs[stated.extends] : kNoSlot;
-    const int axis = stated.extend_axis;
-    Plan::Place& place = plan_.places[slot];
-    bool fits = past != kNoSlot && axis >= 0 && axis < place.rank && plan_.places[past].rank == place.rank &&
-                tensors_[past].dtype == tensors_[slot].dtype;
-    for (int i = 0; fits && i < place.rank; ++i)
-      fits = i == axis ? plan_.places[past].dims[i] <= place.dims[i]
-                       : plan_.places[past].dims[i] == place.dims[i];
-    if (!fits)
-      raise(KEEL_FAILED, {"prepare stated that an output extends an input that it cannot start with"});
-
-    limit_room(past, axis);
-    limit_room(slot, axis);
-    const Slot &from = segment_.slots[past], &to = segment_.slots[slot];
-    const DType dtype = dtype_of(to.type);
-    if ((step.kernel->inputs[stated.extends].flags & KEEL_PORT_STRIDED) != 0 &&
-        from.origin == Origin::kImport && from.space == to.space && !from.needs_dense && !to.needs_dense &&
-        dtype != DType::kString && sdk::size_of(dtype) > 0 && place.bytes > plan_.places[past].bytes) {
-      roots_[slot].extends = past;
-    }
+    return !place.is_view && place.bytes > 0;
   }
 
   void limit_room(SlotId slot, int axis) {
@@ -172,14 +100,12 @@ class Planner {
     allowed = allowed == Plan::kAnyAxis || allowed == axis ? static_cast<int8_t>(axis) : Plan::kNoAxis;
   }
 
-  SlotId viewed(SlotId slot, std::span<const SlotId> inputs, const keel_output_shape& stated) const {
-    const SlotId input = stated.view_of < std::ssize(inputs) ? inputs[stated.view_of] : kNoSlot;
-    if (input == kNoSlot || segment_.slots[input].space != segment_.slots[slot].space ||
-        stated.view_offset > plan_.places[input].bytes ||
-        plan_.places[slot].bytes > plan_.places[input].bytes - stated.view_offset) {
-      raise(KEEL_FAILED, {"prepare stated a view that does not lie within an input in the output's space"});
-    }
-    return input;
+  bool may_grow(SlotId slot) const {
+    const Plan::Place& place = plan_.places[slot];
+    if (place.extends == kNoSlot || place.room_axis != place.extend_axis || place.bytes == 0) return false;
+    const Slot &from = segment_.slots[place.extends], &to = segment_.slots[slot];
+    return from.origin == Origin::kImport && from.space == to.space && !from.needs_dense && !to.needs_dense &&
+           dtype_of(to.type) != DType::kString && sdk::size_of(dtype_of(to.type)) > 0;
   }
 
   // An input whose memory the output can take.
@@ -223,7 +149,7 @@ class Planner {
       if (in_arena(slot)) continue;
       blocks_[root.block].size = 0;
       root.block = plan_.buffers.size();
-      plan_.buffers.push_back({slot, nullptr, places[slot].room_axis >= 0 ? root.extends : kNoSlot});
+      plan_.buffers.push_back({slot, nullptr, may_grow(slot)});
     }
     for (const Export& out : segment_.exports) {
       const SlotId root = places[out.slot].root;
@@ -249,11 +175,9 @@ class Planner {
 
   const Segment& segment_;
   Plan& plan_;
-  std::vector<keel_tensor> tensors_;
-  std::vector<const keel_tensor*> ports_;
+  Preparer preparer_;
   std::vector<Root> roots_;
   std::vector<Block> blocks_;
-  std::vector<keel_output_shape> stated_;
   size_t total_bytes_ = 0;
 };
 
@@ -277,17 +201,16 @@ void write_key(const Segment& segment, std::span<const keel_tensor> tensors, Pla
 }
 
 std::shared_ptr<const Plan> find_plan(const Segment& segment, std::span<const keel_tensor> tensors,
-                                      const PlanKey& key) {
+                                      const PlanKey& key, const std::shared_ptr<const Plan>& recent) {
   if (auto known = segment.plans.find(key)) return known;
-  const auto plan = std::make_shared<Plan>();
+  auto plan = recent ? revise(segment, tensors, recent->base ? recent->base : recent) : nullptr;
+  if (!plan) {
+    plan = std::make_shared<Plan>();
+    Planner(segment, tensors, *plan).run();
+  }
   plan->key = key;
-  Planner(segment, *plan).run(tensors);
   segment.plans.add(plan);
   return plan;
-}
-
-void* plan_memory(keel_shapes& shapes, size_t bytes) {
-  return static_cast<PrepareCall&>(shapes).plan->memory.allocate(std::max<size_t>(bytes, 1), 16);
 }
 
 }  // namespace keel::host

@@ -19,7 +19,10 @@ struct Plan {
     bool whole = false;  // it is its buffer's `whole`
     bool is_view = false;
     int8_t room_axis = kAnyAxis;  // along which its memory may have room
-    uint32_t may_overwrite = 0;   // as its kernel stated
+    int8_t extend_axis = 0;
+    uint32_t may_overwrite = 0;  // as its kernel stated
+    SlotId extends = kNoSlot;    // likewise
+    SlotId shares = kNoSlot;     // the input that it is a view of, or overwrites
     size_t offset = 0;
     size_t bytes = 0;
     void* data = nullptr;  // of a formula's result, which the plan itself holds
@@ -32,7 +35,7 @@ struct Plan {
   struct Buffer {
     SlotId root;
     const Export* whole = nullptr;  // an export that is exactly this memory, if there is one
-    SlotId extends = kNoSlot;  // an import that it starts with along its `room_axis`, if it may lie in a room
+    bool may_grow = false;          // it may lie in a room, with the import that it extends
   };
 
   // A step that has something to do.
@@ -50,6 +53,7 @@ struct Plan {
   Plan& operator=(const Plan&) = delete;
   ~Plan();
 
+  std::shared_ptr<const Plan> base;  // of a revision, which shares its dims and prepared states
   PlanKey key;
   std::vector<Place> places;
   std::vector<Buffer> buffers;
@@ -63,9 +67,9 @@ struct Plan {
 
 // In both, `tensors` has one entry for each slot, of which only the imports are read.
 void write_key(const Segment& segment, std::span<const keel_tensor> tensors, PlanKey& key);
-// From the segment's cache, or else by preparing its kernels.
+// From the segment's cache, or else by preparing its kernels: if there is a `recent` plan, perhaps only some.
 std::shared_ptr<const Plan> find_plan(const Segment& segment, std::span<const keel_tensor> tensors,
-                                      const PlanKey& key);
+                                      const PlanKey& key, const std::shared_ptr<const Plan>& recent = {});
 
 // For keel_host.
 void* plan_memory(keel_shapes& shapes, size_t bytes);

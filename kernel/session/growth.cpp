@@ -38,7 +38,8 @@ ValueRef extend(Context& context, keel_value& past, int axis, Ints dims) {
   // A program may ask for an address while its own stream still has the run to do, and no copy could wait.
   if (context.device(past.space()).on_callers_stream() || sdk::product(dims.first(axis)) > kMostRows)
     return {};
-  if (!owner.room && !owner.grown.load(std::memory_order_relaxed)) return {};
+  if (dims[axis] == past.dims[axis] || (!owner.room && !owner.grown.load(std::memory_order_relaxed)))
+    return {};
 
   ValueRef value = context.make_view({nullptr, past.space()}, past.tensor().dtype(), dims);
   const bool in_place = past.raw.strides && owner.room->claim(past.dims[axis], dims[axis]);

@@ -38,7 +38,7 @@ void SegmentRun::run(Context& context, std::span<ValueRef> registers, std::span<
     if (tensors_[import.slot].strides) strided_.push_back(import.slot);
   }
   write_key(segment_, tensors_, key_);
-  const auto found = plan_ && plan_->key == key_ ? nullptr : find_plan(segment_, tensors_, key_);
+  const auto found = plan_ && plan_->key == key_ ? nullptr : find_plan(segment_, tensors_, key_, plan_);
   const std::shared_ptr<const Plan>& plan = found ? found : plan_;
   Device& device = context_ == &context ? *device_ : context.device(segment_.space);
   fit_strides(context, *plan);
@@ -121,10 +121,10 @@ void SegmentRun::acquire_buffers(Context& context, const Plan& plan, std::span<k
     const Space space = segment_.slots[slot].space;
     keel_value* target = buffer.whole && !targets.empty() ? targets[buffer.whole->to] : nullptr;
     const bool direct = target && target->space() == space && sdk::same(target->tensor().dims(), dims);
-    const bool grows = buffer.extends != kNoSlot && !target;
+    const bool grows = buffer.may_grow && !target;
+    const Plan::Place& place = plan.places[slot];
     ValueRef value =
-        grows ? extend(context, *tensors_[buffer.extends].handle, plan.places[slot].room_axis, dims)
-              : ValueRef();
+        grows ? extend(context, *tensors_[place.extends].handle, place.extend_axis, dims) : ValueRef();
     if (value) {
       strided_.push_back(slot);
       tensors_[slot].strides = value->raw.strides;
