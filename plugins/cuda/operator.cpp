@@ -1,6 +1,7 @@
 #include "operator.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 namespace keel::cuda {
 
@@ -31,20 +32,26 @@ const char* functor_name(const Activation& activation) {
 }
 
 Program::Program(const char* file, const std::string& function, const std::string& parameters, size_t bytes,
-                 const std::string& further, const Resources& resources) {
-  const std::string name = "keel_" + function.substr(0, function.find('<'));  // what a profiler shows
+                 const std::string& further, const Resources& resources)
+    : name_("keel_" + function.substr(0, function.find('<'))),  // what a profiler shows
+      shared_bytes_(resources.shared_bytes) {
   const std::string bounds = resources.resident_blocks
                                  ? text(resources.threads, ", ", resources.resident_blocks)
                                  : text(resources.threads);
-  function_ =
-      gpu_->function(text("#include \"kernels/", file, ".cuh\"\n",                                //
-                          "using namespace keel::cuda;\n",                                        //
-                          "static_assert(sizeof(", parameters, ") == ", bytes, ");\n",            //
-                          "extern \"C\" __global__ void __launch_bounds__(", bounds, ") ", name,  //
-                          "(const __grid_constant__ ", parameters, " p) {\n",                     //
-                          resources.waits_itself ? "" : "  follow_earlier_kernels();\n",          //
-                          "  keel::cuda::", function, "(p", further.empty() ? "" : ", ", further, ");\n}\n"),
-                     name, resources.shared_bytes);
+  source_ = text("#include \"kernels/", file, ".cuh\"\n",                                 //
+                 "using namespace keel::cuda;\n",                                         //
+                 "static_assert(sizeof(", parameters, ") == ", bytes, ");\n",             //
+                 "extern \"C\" __global__ void __launch_bounds__(", bounds, ") ", name_,  //
+                 "(const __grid_constant__ ", parameters, " p) {\n",                      //
+                 resources.waits_itself ? "" : "  follow_earlier_kernels();\n",           //
+                 "  keel::cuda::", function, "(p", further.empty() ? "" : ", ", further, ");\n}\n");
+  if (!resources.on_demand) compiled();
+}
+
+CUfunction Program::compiled() const {
+  const std::atomic_ref function(function_);
+  if (!function.load()) function = gpu_->function(source_, name_, shared_bytes_);
+  return function;
 }
 
 void Program::teams(const void* parameters, int64_t count, int64_t length, bool contiguous,
@@ -78,7 +85,7 @@ void Program::launch(const void* parameters, const Grid& grid, const Frame& fram
       grid.blocks, 1, 1, grid.width, grid.height, 1, grid.shared_bytes, stream_of(frame), attributes, count};
   void* arguments[] = {const_cast<void*>(parameters)};
   const Gpu::Current current(*gpu_);
-  check_cuda(driver().cuLaunchKernelEx(&config, function_, arguments, nullptr), "launch a kernel");
+  check_cuda(driver().cuLaunchKernelEx(&config, compiled(), arguments, nullptr), "launch a kernel");
 }
 
 Box merge_axes(Ints dims, std::span<const Track> tracks) {

@@ -13,8 +13,12 @@ using namespace sdk;
 inline constexpr DTypes kReals = kFloats | kHalves;
 inline constexpr DTypes kDeviceTypes = kReals | kIntegers | DTypes{DType::kBool};
 
+// Covers the products that give these edges, each [batch, sequence, columns] and with one reader, with one
+// kernel. Returns the id of its output, which has them side by side, or KEEL_NO_EDGE if it covers nothing.
+using MergeProducts = uint32_t (*)(Builder& builder, std::span<const Edge> edges);
+
 // The passes that cover several nodes with one kernel.
-void fuse_attention(Builder& builder);
+void fuse_attention(Builder& builder, MergeProducts merge = nullptr);
 void fuse_layer_norms(Builder& builder);
 void fuse_convolutions(Builder& builder);
 void fuse_products(Builder& builder);
@@ -40,6 +44,7 @@ struct Resources {
   int resident_blocks = 0;    // that must fit at once, which bounds the registers; 0 leaves them free
   int shared_bytes = 0;       // the most dynamic shared memory that a launch asks for
   bool waits_itself = false;  // it calls follow_earlier_kernels(), after work that reads only weights
+  bool on_demand = false;     // one of several variants, so it is compiled when it is first launched
 };
 
 struct Grid {
@@ -49,7 +54,7 @@ struct Grid {
   unsigned cluster = 1;  // blocks that share their memory; more than one needs compute capability 9.0
 };
 
-// One of the provider's own kernels, compiled when it is constructed.
+// One of the provider's own kernels.
 class Program {
  public:
   // `function`, such as "softmax<float, false>", is in kernels/FILE.cuh, and takes the struct `parameters`,
@@ -73,8 +78,12 @@ class Program {
   void launch(const void* parameters, const Grid& grid, const Frame& frame) const;
 
  private:
+  CUfunction compiled() const;
+
   Gpu* gpu_ = Device::current().gpu;
-  CUfunction function_;
+  std::string name_, source_;
+  int shared_bytes_;
+  mutable CUfunction function_ = nullptr;
 };
 
 // The last two arguments of a Program's constructor, for a struct in kernels/parameters.hpp.

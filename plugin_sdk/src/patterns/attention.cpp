@@ -214,16 +214,15 @@ class Recognizer {
   AttentionPattern pattern_;
 };
 
-// A dense tensor behind a permutation of its axes.
+// A tensor behind a permutation of its axes.
 struct Permuted {
-  Permuted(Tensor tensor, const Dims& permutation, int64_t repeats = 1)
+  Permuted(const Heads& tensor, const Dims& permutation, int64_t repeats = 1)
       : dims(permutation), strides(permutation) {
-    require(tensor.rank() == permutation.size(), "an input has rank ", tensor.rank(), ", not ",
+    require(tensor.dims.size() == permutation.size(), "an input has rank ", tensor.dims.size(), ", not ",
             permutation.size());
-    const Dims dense = strides_of(tensor.dims());
     for (size_t axis = 0; axis < dims.size(); ++axis) {
-      dims[axis] = tensor.dims()[permutation[axis]];
-      strides[axis] = dims[axis] == 1 ? 0 : dense[permutation[axis]];
+      dims[axis] = tensor.dims[permutation[axis]];
+      strides[axis] = dims[axis] == 1 ? 0 : tensor.strides[permutation[axis]];
     }
     if (repeats > 1) dims[dims.size() - 3] *= repeats;
   }
@@ -268,9 +267,14 @@ Setup AttentionPattern::setup(Builder& builder) const {
 }
 
 AttentionShape SpelledAttention::prepare(Shapes& shapes) const {
-  const Permuted q(shapes.input(kQ), permutations[kQ]);
-  const Permuted k(shapes.input(kK), permutations[kK], repeats);
-  const Permuted v(shapes.input(kV), permutations[kV], repeats);
+  const auto dense = [&](Port port) { return Heads::dense(shapes.input(port).dims()); };
+  return prepare(shapes, {dense(kQ), dense(kK), dense(kV)});
+}
+
+AttentionShape SpelledAttention::prepare(Shapes& shapes, const std::array<Heads, 3>& operands) const {
+  const Permuted q(operands[kQ], permutations[kQ]);
+  const Permuted k(operands[kK], permutations[kK], repeats);
+  const Permuted v(operands[kV], permutations[kV], repeats);
   require(q.dims.back() == k.rows(), "queries ", q.dims, " and keys ", k.dims, " do not multiply");
   // A step's operand may widen the scores along any axis.
   Dims scores = broadcast(q.batch(), k.batch());

@@ -79,6 +79,8 @@ class Gpu {
   int multiprocessors() const { return multiprocessors_; }
   // 90 for compute capability 9.0.
   int capability() const { return capability_; }
+  // The most shared memory that a block can have.
+  int shared_bytes() const { return shared_bytes_; }
   // The kernel `name` in `source`, which is compiled only once, with room for so much dynamic shared memory.
   CUfunction function(const std::string& source, const std::string& name, int shared_bytes);
   // Host memory that the device can reach, at the same address. It is never freed.
@@ -105,7 +107,7 @@ class Gpu {
   explicit Gpu(int number);
 
   CUcontext context_ = nullptr;
-  int capability_ = 0, multiprocessors_ = 0;
+  int capability_ = 0, multiprocessors_ = 0, shared_bytes_ = 0;
   std::mutex compiling_, mutex_;
   std::map<std::string, CUfunction> functions_;
   std::map<CUstream, Fault*> faults_;

@@ -50,6 +50,7 @@ Gpu::Gpu(int number) {
   capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   multiprocessors_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  shared_bytes_ = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   if (capability_ < 75) {
     sdk::raise(KEEL_NOT_FOUND, {"CUDA device ", number, " is too old: it has compute capability ",
                                 capability_ / 10, ".", capability_ % 10, ", and CUDA 13 needs 7.5"});

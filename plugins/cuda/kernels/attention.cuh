@@ -1,7 +1,7 @@
-// Attention with a running softmax: scores exist only in registers and shared memory, 32 keys at a time.
+// Attention at any size, layout and alignment, without tensor cores. It takes 32 keys at a time.
 #pragma once
 
-#include "kernels/team.cuh"
+#include "kernels/attention_scores.cuh"
 
 namespace keel::cuda {
 
@@ -83,15 +83,6 @@ class AttentionTask {
     }
   }
 
-  __device__ static float apply(const P::Step& step, int64_t at, float score) {
-    const void* data = step.operand.operand.data;
-    if (step.kind == P::Step::kSoftcap) return step.value * std::tanh(score / step.value);
-    if (step.kind == P::Step::kFillIfTrue) return load<bool>(data, at) ? step.value : score;
-    if (step.kind == P::Step::kFillIfFalse) return load<bool>(data, at) ? score : step.value;
-    const float x = load<T>(data, at);
-    return step.kind == P::Step::kAdd ? score + x : (step.kind == P::Step::kMultiply ? score * x : score / x);
-  }
-
   __device__ void adjust(int64_t key, float (&scores)[kOwnRows]) const {
     bool seen[kOwnRows];
 #pragma unroll
@@ -106,8 +97,9 @@ class AttentionTask {
       const int64_t column = start(step.operand) + key * step.operand.column;
 #pragma unroll
       for (int r = 0; r < kOwnRows; ++r) {
+        const int64_t at = column + (first_query_ + own_row(r)) * step.operand.row;
         if (seen[r])
-          scores[r] = apply(step, column + (first_query_ + own_row(r)) * step.operand.row, scores[r]);
+          scores[r] = take_step(step.kind, step.value, scores[r], step_operand<T>(step.kind, step, at));
       }
     }
   }

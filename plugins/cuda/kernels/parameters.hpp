@@ -159,33 +159,4 @@ struct ConvParameters {
   void* output;
 };
 
-// See sdk::AttentionShape.
-struct AttentionParameters {
-  // A block of kWarps warps computes kRows queries, and kColumns columns of the output.
-  static constexpr int kWarps = 4, kRows = 16, kColumns = 64;
-  static constexpr int kMaxSteps = 8;
-
-  struct Matrices {
-    Operand operand;  // with strides over `batch`
-    int64_t row, column;
-  };
-  struct Step {
-    enum Kind : int32_t { kAdd, kMultiply, kDivide, kFillIfTrue, kFillIfFalse, kSoftcap };
-
-    Kind kind;
-    float value;
-    Matrices operand;
-  };
-
-  int64_t count;  // of blocks' tasks
-  Divisor column_blocks, row_blocks;
-  Box batch;
-  int64_t queries, keys, depth, width, past;
-  Matrices q, k, v, output;
-  float scale;
-  bool causal, zeroes_nan;
-  int32_t step_count;
-  Step steps[kMaxSteps];
-};
-
 }  // namespace keel::cuda

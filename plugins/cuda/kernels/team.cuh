@@ -5,6 +5,16 @@
 
 namespace keel::cuda {
 
+// What the launch has asked for, on a multiple of 16 bytes.
+__device__ inline void* shared_memory() {
+#ifdef __CUDA_ARCH__
+  extern __shared__ __align__(16) char dynamic_bytes[];
+  return dynamic_bytes;
+#else
+  return machine->shared;
+#endif
+}
+
 // Calls `work(task)` with the whole team, for each task below `count`.
 template <class Work>
 __device__ void each_task(int64_t count, const Work& work) {
@@ -19,14 +29,20 @@ __device__ void share(int64_t length, const Work& work) {
   for (int64_t i = threadIdx.x; i < length; i += blockDim.x) work(i);
 }
 
-// Every thread of the warp must call, and gets the result.
-template <class T, class Combine>
-__device__ T across_warp(T value, Combine combine) {
+// Combines the values of lanes that lie a multiple of kFirst apart, within each run of kEnd. Every thread of
+// the warp must call, and gets its result.
+template <int kFirst, int kEnd, class T, class Combine>
+__device__ T across_lanes(T value, Combine combine) {
 #pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+  for (int distance = kEnd / 2; distance >= kFirst; distance /= 2) {
     value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, distance));
   }
   return value;
+}
+
+template <class T, class Combine>
+__device__ T across_warp(T value, Combine combine) {
+  return across_lanes<1, kWarp>(value, combine);
 }
 
 // Combines `neutral` and term(i) for each i below `length`. Every member must call, and gets the result.

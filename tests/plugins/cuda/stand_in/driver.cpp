@@ -132,7 +132,8 @@ CUresult cuDeviceGetName(char* name, int room, CUdevice /*device*/) {
 }
 // With one multiprocessor, even small tensors make the kernels loop.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice /*device*/) {
-  if (name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return give(value, 1);
+  if (name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return give(value, setting("MULTIPROCESSORS", 1));
+  if (name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) return give(value, 227 << 10);
   const int64_t capability = setting("CAPABILITY", 90);
   return give(value,
               name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? capability / 10 : capability % 10);
@@ -228,9 +229,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   if (blocks == 0 || setting("FAIL_LAUNCH", 0) != 0) return CUDA_ERROR_LAUNCH_FAILED;
   const auto& kernel = *reinterpret_cast<const StandInKernel*>(function);
   const auto* bytes = static_cast<const char*>(arguments[0]);
-  enqueue(config->hStream, [=, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
-    run_grid(kernel, blocks, {width, height}, copy.data());
-  });
+  enqueue(config->hStream,
+          [=, shared = config->sharedMemBytes, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
+            run_grid(kernel, blocks, {width, height}, shared, copy.data());
+          });
   return CUDA_SUCCESS;
 }
 

@@ -5,12 +5,17 @@ struct StandInIndex {
   unsigned x, y;
 };
 
+struct StandInSlot {
+  unsigned words[6];
+};
+
 struct StandInMachine {
   StandInIndex thread, block, block_size, grid_size;
   // Waits for the other threads of the block, or only of the warp.
   void (*barrier)(bool warp_only);
-  // Gives `bits`, and returns those of the lane at `distance`.
-  unsigned long long (*exchange)(unsigned long long bits, int distance);
+  // Gives some bytes to the warp, and returns those of all its lanes.
+  const StandInSlot* (*exchange)(const StandInSlot& own);
+  void* shared;  // the block's dynamic shared memory
 };
 
 struct StandInKernel {

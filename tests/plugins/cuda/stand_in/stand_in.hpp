@@ -26,7 +26,8 @@ void enqueue(CUstream stream, std::function<void()> work);
 // Checks that these bytes are device memory, and aligned.
 void expect_on_device(const void* memory, size_t bytes, size_t alignment = 1);
 
-void run_grid(const StandInKernel& kernel, unsigned blocks, StandInIndex block_size, const void* parameters);
+void run_grid(const StandInKernel& kernel, unsigned blocks, StandInIndex block_size, unsigned shared_bytes,
+              const void* parameters);
 
 double read(DType dtype, const void* data, int64_t index);
 void write(DType dtype, void* data, int64_t index, double value);

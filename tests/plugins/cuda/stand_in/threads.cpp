@@ -30,7 +30,7 @@ struct {
   const void* parameters;
   unsigned size, started, ended;
   Barrier whole, warps[kMostThreads / kWarp];
-  unsigned long long slots[2][kMostThreads];
+  StandInSlot slots[2][kMostThreads];
   ucontext_t scheduler;
   Fiber* current;
 } block;
@@ -52,12 +52,12 @@ void barrier(bool warp_only) {
   block.machine.thread = self;
 }
 
-unsigned long long exchange(unsigned long long bits, int distance) {
+const StandInSlot* exchange(const StandInSlot& own) {
   const unsigned self = thread_number();
   auto& slots = block.slots[block.warps[self / kWarp].generation % 2];
-  slots[self] = bits;
+  slots[self] = own;
   barrier(true);
-  return slots[self ^ distance];
+  return &slots[self / kWarp * kWarp];
 }
 
 // A fiber takes one thread after another, so a kernel without barriers needs only one.
@@ -99,13 +99,16 @@ void run_block() {
 
 }  // namespace
 
-void run_grid(const StandInKernel& kernel, unsigned blocks, StandInIndex block_size, const void* parameters) {
+void run_grid(const StandInKernel& kernel, unsigned blocks, StandInIndex block_size, unsigned shared_bytes,
+              const void* parameters) {
   block.kernel = &kernel;
   block.parameters = parameters;
   block.size = block_size.x * block_size.y;
   expect(block.size <= kMostThreads, "a block has at most 1024 threads");
+  std::vector<char> shared;
   for (unsigned number = 0; number < blocks; ++number) {
-    block.machine = {{}, {number, 0}, block_size, {blocks, 1}, barrier, exchange};
+    shared.assign(shared_bytes, -1);  // NaN in every float type
+    block.machine = {{}, {number, 0}, block_size, {blocks, 1}, barrier, exchange, shared.data()};
     run_block();
   }
 }

@@ -1,6 +1,7 @@
 // Recognises attention that a graph spells out: two MatMuls around a Softmax.
 #pragma once
 
+#include <array>
 #include <keel/sdk/kernel.hpp>
 #include <keel/sdk/rules/attention.hpp>
 #include <optional>
@@ -13,6 +14,8 @@ struct SpelledAttention {
 
   // Checks the inputs as the nodes would, and states the output.
   AttentionShape prepare(Shapes& shapes) const;
+  // Likewise, where Q, K and V are not the first three inputs as they are, but lie in memory as given.
+  AttentionShape prepare(Shapes& shapes, const std::array<Heads, 3>& operands) const;
 
   // Transposes that the kernel reads and writes through. Those of Q and the output keep the last axis.
   Dims permutations[3];
