@@ -49,6 +49,7 @@ Provider::Provider(Runtime& runtime, size_t index, const Plugin& plugin, Provide
         replay_ = read_table(static_cast<const keel_replay*>(replay));
         require(!replay_->begin || (streams_.create && replay_->end && replay_->launch && replay_->destroy),
                 "its table for replay has gaps, or it has no streams");
+        require(!replay_->hold || (replay_->release && replay_->forget), "its table for replay has gaps");
       }
     }
   } catch (...) {

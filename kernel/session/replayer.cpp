@@ -28,6 +28,17 @@ std::unique_ptr<Replayer> Replayer::of(const Segment& segment) {
   return provider ? std::make_unique<Replayer>(segment, *provider) : nullptr;
 }
 
+Replayer::Replayer(const Segment& segment, Provider& provider)
+    : segment_(segment),
+      provider_(provider.shared_from_this()),
+      amends_(provider.replay()->hold && std::ranges::all_of(segment.steps, [&](const Step& step) {
+                return step.kernel->formula || step.kernel->creator == provider_;
+              })) {}
+
+Replayer::~Replayer() {
+  if (history_) provider_->replay()->forget(provider_->replay()->self, history_);
+}
+
 bool Replayer::launch(Context& context, const std::shared_ptr<const Plan>& plan,
                       std::span<const keel_tensor> tensors, const char* arena,
                       const std::function<void()>& execute) {
@@ -58,7 +69,7 @@ bool Replayer::launch(Context& context, const std::shared_ptr<const Plan>& plan,
   std::rotate(entries_.begin(), found, found + 1);
   Entry& entry = entries_.front();
   if (again && !std::exchange(entry.attempted, true)) entry.recording = record(context, device, execute);
-  if (!entry.recording) return false;
+  if (!entry.recording) return !again && amend(device, execute);
 
   context.check_cancelled();
   const keel_replay& table = *provider_->replay();
@@ -66,6 +77,24 @@ bool Replayer::launch(Context& context, const std::shared_ptr<const Plan>& plan,
   explained([&] { return provider_->name(); },
             [&] { check(table.launch(table.self, entry.recording.get(), device.stream())); });
   device.hold(plan);
+  return true;
+}
+
+bool Replayer::amend(Device& device, const std::function<void()>& execute) {
+  // A second set of addresses is usual even where nothing changes, since outputs take turns with their
+  // buffers.
+  if (!amends_ || entries_.size() <= 2) return false;
+  const keel_replay& table = *provider_->replay();
+  const auto name = [&] { return provider_->name(); };
+  explained(name, [&] { check(table.hold(table.self, device.stream(), &history_)); });
+  try {
+    execute();
+  } catch (...) {
+    table.release(table.self, history_, 1);
+    throw;
+  }
+  device.touch();
+  explained(name, [&] { check(table.release(table.self, history_, 0)); });
   return true;
 }
 

@@ -11,8 +11,10 @@ class Replayer {
   // Null if the segment cannot be recorded.
   static std::unique_ptr<Replayer> of(const Segment& segment);
 
-  Replayer(const Segment& segment, Provider& provider)
-      : segment_(segment), provider_(provider.shared_from_this()) {}
+  Replayer(const Segment& segment, Provider& provider);
+  Replayer(const Replayer&) = delete;
+  Replayer& operator=(const Replayer&) = delete;
+  ~Replayer();
 
   // Queues the plan's work and returns true, or leaves that to the caller. `tensors` has the addresses of its
   // imports and buffers, and `execute` queues its calls one by one.
@@ -35,11 +37,15 @@ class Replayer {
   };
 
   Recording record(Context& context, Device& device, const std::function<void()>& execute) const;
+  // For a plan and addresses that are new. Returns false as `launch` does.
+  bool amend(Device& device, const std::function<void()>& execute);
 
   const Segment& segment_;
   std::shared_ptr<Provider> provider_;
   std::vector<const void*> addresses_;
   std::vector<Entry> entries_;  // the most recent first
+  bool amends_;
+  void* history_ = nullptr;
 };
 
 }  // namespace keel::host

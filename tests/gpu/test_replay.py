@@ -40,6 +40,23 @@ def test_runs_from_host_memory_are_replayed_too(cuda, space):
     assert session.runtime.stats(space)["NumGraphLaunches"] >= 5
 
 
+def test_one_graph_follows_a_shape_that_keeps_changing(cuda, space):
+    session = Session(MODEL, "cuda")
+    for side in range(2, 42):
+        x = normal(side, side)
+        np.testing.assert_array_equal(session.run({"x": x})[0], x + x.T)
+    stats = session.runtime.stats(space)
+    assert (stats["NumGraphs"], stats["NumGraphLaunches"]) == (1, 38)
+
+
+def test_a_library_call_keeps_its_place_among_held_kernels(device):
+    model = parse("(double[N,N] x) => (double[N,N] y) { t = Neg(x) p = MatMul(t, x) y = Sub(p, t) }")
+    session = Session(model, device)
+    for side in range(2, 8):
+        x = normal(side, side).astype(np.float64)
+        np.testing.assert_allclose(session.run({"x": x})[0], x - x @ x, atol=1e-12)
+
+
 def test_shapes_buffers_and_streams_change(device, space):
     session = Session(MODEL, device)
     runtime, random = session.runtime, np.random.default_rng(0)
@@ -65,7 +82,7 @@ def test_concurrent_runs(device):
 
     def work(worker):
         for run in range(30):
-            x = normal(9 + worker % 2, 9 + worker % 2) * worker + run
+            x = normal(9 + worker % 2 * run, 9 + worker % 2 * run) * worker + run
             np.testing.assert_array_equal(session.run({"x": x})[0], x + x.T)
 
     with ThreadPoolExecutor(4) as pool:

@@ -2,6 +2,8 @@
 
 #include <keel/sdk/rules/gather.hpp>
 
+#include "device/launches.hpp"
+
 namespace keel::cuda {
 namespace {
 
@@ -37,6 +39,25 @@ Queues::Queues(const keel_host* host, const Device& device) : host_(host), devic
                  [](void* self, void* made) {
                    static_cast<Queues*>(self)->device_.gpu->release(
                        [&] { driver().cuGraphExecDestroy(static_cast<CUgraphExec>(made)); });
+                 },
+             .hold =
+                 [](void* self, void* stream, void** history) {
+                   auto& queues = *static_cast<Queues*>(self);
+                   return guard(queues.host_, [&] {
+                     if (!*history) *history = new LaunchHistory(*queues.device_.gpu);
+                     static_cast<LaunchHistory*>(*history)->hold(static_cast<CUstream>(stream));
+                   });
+                 },
+             .release =
+                 [](void* self, void* history, int32_t failed) {
+                   auto& queues = *static_cast<Queues*>(self);
+                   return guard(queues.host_,
+                                [&] { failed ? LaunchHistory::drop() : queues.release(history); });
+                 },
+             .forget =
+                 [](void* self, void* history) {
+                   static_cast<Queues*>(self)->device_.gpu->release(
+                       [&] { delete static_cast<LaunchHistory*>(history); });
                  }};
 }
 
@@ -61,16 +82,9 @@ void Queues::synchronize(void* stream) {
   fail("integer division by zero");
 }
 
-// The caller's stream may be the default one, which cannot be captured, or be in use on other threads.
 void* Queues::begin(void* stream) {
   const Gpu::Current current(*device_.gpu);
-  void* recorder = device_.gpu->recorders.take();
-  if (!recorder) recorder = create_stream();
-  // The stricter modes would fail a library's first-time allocation, and those of other threads.
-  const CUresult result =
-      driver().cuStreamBeginCapture(static_cast<CUstream>(recorder), CU_STREAM_CAPTURE_MODE_RELAXED);
-  if (result != CUDA_SUCCESS) destroy_stream(recorder);
-  check_cuda(result, "begin a CUDA graph");
+  void* recorder = begin_capture(*device_.gpu);
   recording = {recorder, stream};
   return recorder;
 }
@@ -80,10 +94,9 @@ void* Queues::end(void* recorder) {
   const Gpu::Current current(*device_.gpu);
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
-  CUresult result = driver().cuStreamEndCapture(static_cast<CUstream>(recorder), &graph);
+  CUresult result = end_capture(*device_.gpu, static_cast<CUstream>(recorder), graph);
   if (result == CUDA_SUCCESS) result = driver().cuGraphInstantiate(&executable, graph, 0);
   if (graph) driver().cuGraphDestroy(graph);
-  device_.gpu->recorders.put(static_cast<CUstream>(recorder));
   check_cuda(result, "build a CUDA graph");
   ++graphs_;
   return executable;
@@ -94,6 +107,12 @@ void Queues::launch(void* graph, void* stream) {
   check_cuda(driver().cuGraphLaunch(static_cast<CUgraphExec>(graph), static_cast<CUstream>(stream)),
              "launch a CUDA graph");
   ++launches_;
+}
+
+void Queues::release(void* history) {
+  const LaunchHistory::Outcome outcome = static_cast<LaunchHistory*>(history)->release();
+  if (outcome == LaunchHistory::Outcome::kNewGraph) ++graphs_;
+  if (outcome != LaunchHistory::Outcome::kKernels) ++launches_;
 }
 
 void Queues::get_stats(const ReportStat& report) const {

@@ -25,6 +25,7 @@ class Queues final : public sdk::Streams {
   void* begin(void* stream);
   void* end(void* recorder);
   void launch(void* recording, void* stream);
+  void release(void* history);
 
   const keel_host* host_;
   const Device& device_;

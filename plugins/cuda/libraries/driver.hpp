@@ -41,8 +41,10 @@ struct Driver {
   KEEL_IMPORT(cuFuncSetAttribute);
   KEEL_IMPORT(cuLaunchKernelEx);
   KEEL_IMPORT(cuStreamBeginCapture);
+  KEEL_IMPORT(cuStreamGetCaptureInfo);
   KEEL_IMPORT(cuStreamEndCapture);
   KEEL_IMPORT(cuGraphInstantiate);
+  KEEL_IMPORT(cuGraphExecKernelNodeSetParams);
   KEEL_IMPORT(cuGraphLaunch);
   KEEL_IMPORT(cuGraphDestroy);
   KEEL_IMPORT(cuGraphExecDestroy);

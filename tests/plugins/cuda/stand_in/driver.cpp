@@ -18,6 +18,7 @@ struct CUgraphExec_st : Work {};
 struct CUstream_st {
   Work queued;
   CUgraph capture = nullptr;
+  CUgraphNode last = nullptr;
 };
 struct CUevent_st {
   CUstream pending = nullptr;
@@ -67,6 +68,15 @@ void* allocate(size_t bytes, CUmemorytype type) {
   std::memset(memory, 0xFF, bytes);  // NaN in every float type
   allocations[std::bit_cast<CUdeviceptr>(memory)] = {bytes, type};
   return memory;
+}
+
+std::function<void()> work_of(const CUDA_KERNEL_NODE_PARAMS& launch) {
+  const auto& kernel = *reinterpret_cast<const StandInKernel*>(launch.func);
+  const auto* bytes = static_cast<const char*>(launch.kernelParams[0]);
+  return [=, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
+    run_grid(kernel, launch.gridDimX, {launch.blockDimX, launch.blockDimY}, launch.sharedMemBytes,
+             copy.data());
+  };
 }
 
 template <class T, class Value>
@@ -225,14 +235,9 @@ CUresult cuFuncSetAttribute(CUfunction /*function*/, CUfunction_attribute /*name
 }
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
                           void** /*extra*/) {
-  const unsigned blocks = config->gridDimX, width = config->blockDimX, height = config->blockDimY;
-  if (blocks == 0 || setting("FAIL_LAUNCH", 0) != 0) return CUDA_ERROR_LAUNCH_FAILED;
-  const auto& kernel = *reinterpret_cast<const StandInKernel*>(function);
-  const auto* bytes = static_cast<const char*>(arguments[0]);
-  enqueue(config->hStream,
-          [=, shared = config->sharedMemBytes, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
-            run_grid(kernel, blocks, {width, height}, shared, copy.data());
-          });
+  if (config->gridDimX == 0 || setting("FAIL_LAUNCH", 0) != 0) return CUDA_ERROR_LAUNCH_FAILED;
+  enqueue(config->hStream, work_of({function, config->gridDimX, 1, 1, config->blockDimX, config->blockDimY, 1,
+                                    config->sharedMemBytes, arguments}));
   return CUDA_SUCCESS;
 }
 
@@ -241,12 +246,27 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   expect(stream && !known(stream)->capture, "the default stream cannot be captured, nor any stream twice");
   return give(&stream->capture, new CUgraph_st);
 }
+// A node's handle is its position.
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* /*status*/, cuuint64_t* /*id*/,
+                                CUgraph* /*graph*/, const CUgraphNode** last,
+                                const CUgraphEdgeData** /*edges*/, size_t* count) {
+  const Call call;
+  known(stream)->last = std::bit_cast<CUgraphNode>(stream->capture->size() - 1);
+  *last = &stream->last;
+  return give(count, 1);
+}
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   const Call call;
   return give(graph, std::exchange(stream->capture, nullptr));
 }
 CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
   return setting("FAIL_GRAPH", 0) != 0 ? CUDA_ERROR_UNKNOWN : give(executable, new CUgraphExec_st{*graph});
+}
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* launch) {
+  const Call call;
+  executable->at(std::bit_cast<size_t>(node)) = work_of(*launch);
+  return CUDA_SUCCESS;
 }
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   for (const auto& work : *executable) enqueue(stream, work);
