@@ -34,6 +34,7 @@ const char* functor_name(const Activation& activation) {
 Program::Program(const char* file, const std::string& function, const std::string& parameters, size_t bytes,
                  const std::string& further, const Resources& resources)
     : name_("keel_" + function.substr(0, function.find('<'))),  // what a profiler shows
+      parameter_bytes_(bytes),
       shared_bytes_(resources.shared_bytes) {
   const std::string bounds = resources.resident_blocks
                                  ? text(resources.threads, ", ", resources.resident_blocks)
@@ -73,19 +74,7 @@ void Program::launch(const void* parameters, int64_t blocks, unsigned width, uns
 }
 
 void Program::launch(const void* parameters, const Grid& grid, const Frame& frame) const {
-  CUlaunchAttribute attributes[2];
-  unsigned count = 0;
-  if (gpu_->capability() >= 90)
-    attributes[count++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                           .value = {.programmaticStreamSerializationAllowed = 1}};
-  if (grid.cluster > 1)
-    attributes[count++] = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                           .value = {.clusterDim = {grid.cluster, 1, 1}}};
-  const CUlaunchConfig config{
-      grid.blocks, 1, 1, grid.width, grid.height, 1, grid.shared_bytes, stream_of(frame), attributes, count};
-  void* arguments[] = {const_cast<void*>(parameters)};
-  const Gpu::Current current(*gpu_);
-  check_cuda(driver().cuLaunchKernelEx(&config, compiled(), arguments, nullptr), "launch a kernel");
+  queue(*gpu_, {compiled(), grid, parameter_bytes_}, parameters, static_cast<CUstream>(frame.stream()));
 }
 
 Box merge_axes(Ints dims, std::span<const Track> tracks) {
@@ -113,6 +102,7 @@ void Copier::run(const Frame& frame, size_t element_bytes, Ints dims, const void
       .count = product(dims), .unit = static_cast<int32_t>(element_bytes), .from = {from}, .to = to};
   if (p.count == 0) return;
   p.box = merge_axes(dims, {{from_strides, &p.from.strides}, {to_strides, &p.to_strides}});
+  if (transpose(p, frame)) return;
   // Contiguous rows move in the widest unit that they are all aligned to.
   const int last = p.box.rank - 1;
   if (last >= 0 && p.from.strides.along[last] == 1 && p.to_strides.along[last] == 1) {
@@ -129,6 +119,34 @@ void Copier::run(const Frame& frame, size_t element_bytes, Ints dims, const void
     p.unit *= factor;
   }
   program_.each(p, frame);
+}
+
+// Returns false, and does nothing, unless the copy is a transposition that fills its tiles fairly well.
+bool Copier::transpose(const CopyParameters& copy, const Frame& frame) const {
+  constexpr int64_t kSide = TransposeParameters::kSide, kShortest = 12;
+  const int last = copy.box.rank - 1;
+  const int64_t* from = copy.from.strides.along;
+  const auto down = std::find(from, from + std::max(last, 0), 1) - from;
+  if (down >= last || from[last] == 1 || copy.to_strides.along[last] != 1) return false;
+  const int64_t rows = copy.box.dims[down].value, columns = copy.box.dims[last].value;
+  if (std::min(rows, columns) < kShortest) return false;
+  TransposeParameters p{0,
+                        copy.unit,
+                        Divisor::of(ceil_div(rows, kSide)),
+                        Divisor::of(ceil_div(columns, kSide)),
+                        rows,
+                        columns,
+                        from[last],
+                        copy.to_strides.along[down],
+                        copy.box,
+                        copy.from,
+                        copy.to,
+                        copy.to_strides};
+  p.count = copy.count / (rows * columns) * p.row_tiles.value * p.column_tiles.value;
+  p.box.dims[down] = Divisor::of(1);
+  --p.box.rank;
+  transposer_.launch(&p, p.count, kWarp, kBlock / kWarp, frame);
+  return true;
 }
 
 Finisher::Finisher(DType dtype, const Activation& activation)

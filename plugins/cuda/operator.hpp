@@ -4,7 +4,7 @@
 #include <keel/sdk/activation.hpp>
 #include <keel/sdk/operator.hpp>
 
-#include "device/device.hpp"
+#include "device/launches.hpp"
 
 namespace keel::cuda {
 
@@ -36,7 +36,11 @@ inline bool is_relu(const Activation& activation) {
   return activation.kind == kRelu.kind && activation.alpha == kRelu.alpha && activation.beta == kRelu.beta;
 }
 
-inline CUstream stream_of(const Frame& frame) { return static_cast<CUstream>(frame.stream()); }
+// For work other than a Program's, which must queue behind the launches that are being held back.
+inline CUstream stream_of(const Frame& frame) {
+  LaunchHistory::interrupt();
+  return static_cast<CUstream>(frame.stream());
+}
 
 // What a kernel needs of a multiprocessor.
 struct Resources {
@@ -45,13 +49,6 @@ struct Resources {
   int shared_bytes = 0;       // the most dynamic shared memory that a launch asks for
   bool waits_itself = false;  // it calls follow_earlier_kernels(), after work that reads only weights
   bool on_demand = false;     // one of several variants, so it is compiled when it is first launched
-};
-
-struct Grid {
-  unsigned blocks;
-  unsigned width, height = 1;  // of a block, in threads
-  unsigned shared_bytes = 0;
-  unsigned cluster = 1;  // blocks that share their memory; more than one needs compute capability 9.0
 };
 
 // One of the provider's own kernels.
@@ -82,6 +79,7 @@ class Program {
 
   Gpu* gpu_ = Device::current().gpu;
   std::string name_, source_;
+  size_t parameter_bytes_;
   int shared_bytes_;
   mutable CUfunction function_ = nullptr;
 };
@@ -111,7 +109,10 @@ class Copier {
            Ints to_strides) const;
 
  private:
+  bool transpose(const CopyParameters& copy, const Frame& frame) const;
+
   Program program_{"movement", "copy", KEEL_TAKES(CopyParameters)};
+  Program transposer_{"movement", "transpose", KEEL_TAKES(TransposeParameters)};
 };
 
 // Adds and activates, after a library call that could not.

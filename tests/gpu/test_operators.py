@@ -73,6 +73,7 @@ def movement():
         yield node("GatherND", x, ints(4, 7, 0, -1, 2, 31).reshape(3, 1, 2), batch_dims=1)
         yield node("Trilu", x, np.int64(-1), upper=0, oracle=reference)
         yield node("ConstantOfShape", ints(3, 700), value=onnx.numpy_helper.from_array(np.array([7], dtype)))
+    yield node("Transpose", normal(2, 45, 3, 70).astype(np.float16), perm=[0, 3, 2, 1])
     yield node("Expand", normal(3, 1), ints(2, 3, 9000))
     yield node("Tile", normal(2, 3, 2, 3), ints(2, 3, 2, 2))
 
@@ -100,6 +101,22 @@ def lanes():
             outputs=3,
             oracle=on_cpu,
         )
+    for length in 200, 1100:
+        yield node(
+            "LayerNormalization",
+            normal(9, length) + 3e4,
+            normal(length),
+            normal(9, length),
+            outputs=3,
+            oracle=on_cpu,
+        )
+    yield node(
+        "RMSNormalization",
+        normal(3, 264).astype(np.float16),
+        normal(264).astype(np.float16),
+        oracle=on_cpu,
+        tolerance=2e-3,
+    )
     yield node("LayerNormalization", normal(2, 250) + 3e4, normal(250), oracle=on_cpu)
     yield node("ReduceMean", normal(3, 4, 5, 6, 7), ints(0, 2, 3))
     yield node("ReduceMax", np.zeros((2, 0), np.int8), ints(1), oracle=reference)
@@ -152,6 +169,13 @@ def windows():
     for padded in 0, 1:
         yield node("AveragePool", normal(2, 3, 8, 7), count_include_pad=padded, **pooling)
     yield node("GlobalAveragePool", normal(2, 3, 9, 7))
+    yield node("GlobalAveragePool", normal(2, 44, 19, 7))
+    for x in normal(1, 8, 8, 7), normal(2, 40, 29, 25):
+        yield node("MaxPool", x, **pooling)
+    for x in normal(1, 3, 9, 7), normal(1, 8, 9, 7), normal(2, 24, 29, 25):
+        channels = x.shape[1]
+        window = {"pads": [1, 2, 0, 1], "strides": [1, 2], "dilations": [2, 1], "group": channels}
+        yield node("Conv", x, normal(channels, 1, 3, 5), normal(channels), constants=(1, 2), **window)
 
 
 def attention():

@@ -1,7 +1,7 @@
 // Kernels in which each output depends on one element of each input.
 #pragma once
 
-#include "kernels/elements.cuh"
+#include "kernels/packs.cuh"
 
 namespace keel::cuda {
 
@@ -14,18 +14,33 @@ __device__ auto checked(Fault* fault, T a, T b) {
   return Functor{}(a, b);
 }
 
-// `formula` is generated code, which takes each input's offset.
-template <class T, int kInputs, class Formula>
-__device__ void evaluate(const FormulaParameters<kInputs>& p, const Formula& formula) {
-  generate<T, 4>(p.count, p.output, [&](int64_t i) {
+// `formula` is generated code. It gets a function that reads an input, and returns one that computes a lane.
+template <class T, int kLanes, int kInputs, class Formula>
+__device__ void evaluate_packs(const FormulaParameters<kInputs>& p, const Formula& formula) {
+  const auto compute = [&](int64_t i) {
     int64_t offsets[kInputs] = {};
-    p.box.split(i, [&](int axis, int64_t position) {
-#pragma unroll
-      for (int input = 0; input < kInputs; ++input)
-        offsets[input] += position * p.inputs[input].strides.along[axis];
+    p.box.split(i * kLanes, [&](int axis, int64_t position) {
+      repeat<kInputs>([&](int input) { offsets[input] += position * p.inputs[input].strides.along[axis]; });
     });
-    return formula(offsets);
+    const auto lane = formula([&](auto type, int input) {
+      const auto* first = static_cast<const decltype(type)*>(p.inputs[input].data) + offsets[input];
+      if (kLanes == 1 || p.inputs[input].strides.along[p.box.rank - 1] != 0) return read_pack<kLanes>(first);
+      Pack<decltype(type), kLanes> repeated;
+      repeat<kLanes>([&, value = *first](int e) { repeated.at[e] = value; });
+      return repeated;
+    });
+    Pack<T, kLanes> result;
+    repeat<kLanes>([&](int e) { result.at[e] = lane(e); });
+    return result;
+  };
+  each(p.count, compute, [&](int64_t i, const Pack<T, kLanes>& result) {
+    write_pack(static_cast<T*>(p.output) + i * kLanes, result);
   });
+}
+
+template <class T, int kLanes, int kInputs, class Formula>
+__device__ void evaluate(const FormulaParameters<kInputs>& p, const Formula& formula) {
+  p.packed ? evaluate_packs<T, kLanes>(p, formula) : evaluate_packs<T, 1>(p, formula);
 }
 
 template <class T, class Activation>

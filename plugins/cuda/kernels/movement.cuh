@@ -1,13 +1,9 @@
 // Kernels that move elements by their size, so that one of each serves every type.
 #pragma once
 
-#include "kernels/elements.cuh"
+#include "kernels/packs.cuh"
 
 namespace keel::cuda {
-
-struct alignas(16) Sixteen {
-  uint64_t low, high;
-};
 
 template <class Visit>
 __device__ void with_unit(int32_t bytes, const Visit& visit) {
@@ -17,15 +13,53 @@ __device__ void with_unit(int32_t bytes, const Visit& visit) {
   visit(uint8_t{});
 }
 
+// For kernels that may also move several neighbouring elements as one.
+template <class Visit>
+__device__ void with_wide_unit(int32_t bytes, const Visit& visit) {
+  bytes == 16 ? visit(Words<16>{}) : with_unit(bytes, visit);
+}
+
 __device__ inline void copy(const CopyParameters& p) {
-  const auto move = [&](auto unit) {
+  with_wide_unit(p.unit, [&](auto unit) {
     using Unit = decltype(unit);
     each<4>(
         p.count,
         [&](int64_t i) { return static_cast<const Unit*>(p.from.data)[p.box.offset(i, p.from.strides)]; },
         [&](int64_t i, Unit value) { static_cast<Unit*>(p.to)[p.box.offset(i, p.to_strides)] = value; });
-  };
-  p.unit == sizeof(Sixteen) ? move(Sixteen{}) : with_unit(p.unit, move);
+  });
+}
+
+// A block of kWarp x 8 threads takes each tile through shared memory, so that both its reads and its writes
+// are along rows.
+__device__ inline void transpose(const TransposeParameters& p) {
+  constexpr int kSide = TransposeParameters::kSide, kPasses = kSide * kSide / kBlock;
+  __shared__ uint64_t memory[kSide * (kSide + 1)];
+  with_unit(p.unit, [&](auto unit) {
+    using Unit = decltype(unit);
+    Unit* const tile = reinterpret_cast<Unit*>(memory);
+    for (int64_t task = blockIdx.x; task < p.count; task += gridDim.x) {
+      int64_t matrix = task;
+      const int64_t column = p.column_tiles.take(matrix) * kSide, row = p.row_tiles.take(matrix) * kSide;
+      const int x = threadIdx.x;
+      const Unit* from =
+          static_cast<const Unit*>(p.from.data) + p.box.offset(matrix, p.from.strides) + row + x;
+      Unit* to = static_cast<Unit*>(p.to) + p.box.offset(matrix, p.to_strides) + column + x;
+      const auto each_line = [](const auto& visit) {
+        repeat<kPasses>([&](int i) { visit(i, i * (kSide / kPasses) + threadIdx.y); });
+      };
+      Unit values[kPasses] = {};
+      each_line([&](int i, int y) {
+        if (row + x < p.rows && column + y < p.columns) values[i] = from[(column + y) * p.from_pitch];
+      });
+      __syncthreads();  // until the last tile has been read
+      each_line([&](int i, int y) { tile[y * (kSide + 1) + x] = values[i]; });
+      __syncthreads();
+      each_line([&](int, int y) {
+        if (row + y < p.rows && column + x < p.columns)
+          to[(row + y) * p.to_pitch] = tile[x * (kSide + 1) + y];
+      });
+    }
+  });
 }
 
 __device__ inline void fill(const FillParameters& p) {
@@ -36,7 +70,7 @@ __device__ inline void fill(const FillParameters& p) {
 }
 
 __device__ inline void gather(const GatherParameters& p) {
-  with_unit(p.unit, [&](auto unit) {
+  with_wide_unit(p.unit, [&](auto unit) {
     using Unit = decltype(unit);
     generate<Unit>(p.count, p.output, [&](int64_t i) {
       const int64_t first = p.box.offset(i, p.indices.strides);

@@ -2,6 +2,7 @@
 // it writes, so the output may be an input.
 #pragma once
 
+#include "kernels/packs.cuh"
 #include "kernels/team.cuh"
 
 namespace keel::cuda {
@@ -54,6 +55,71 @@ __device__ void layer_norm(const LayerNormParameters& p) {
     share(p.output ? p.length : 0, [&](int64_t i) {
       store<T>(p.output, row * p.length + i,
                (x(i) - mean) * inverse * read(P::kScale, i, 1) + read(P::kBias, i, 0));
+    });
+  });
+}
+
+// For contiguous, aligned rows of kLength elements, which a team of kTeam threads holds in registers.
+template <class T, int kLength, int kTeam>
+__device__ void layer_norm_rows(const LayerNormParameters& p) {
+  using P = LayerNormParameters;
+  constexpr int kLanes = kLanesOf<T>, kOwn = (kLength + kTeam * kLanes - 1) / (kTeam * kLanes);
+  const auto each_pack = [](const auto& visit) {
+    repeat<kOwn>([&](int i) {
+      const int column = (i * kTeam + threadIdx.x) * kLanes;
+      if (i + 1 < kOwn || column < kLength) visit(i, column);
+    });
+  };
+  const auto average = [](float own) {
+    return (kTeam == kWarp ? across_warp(own, Add{}) : across_team(own, 0.0F, Add{})) * (1.0F / kLength);
+  };
+  each_task(p.count, [&](int64_t row) {
+    int64_t starts[P::kPorts] = {};
+    p.rows.split(row, [&](int axis, int64_t position) {
+      repeat<P::kPorts>([&](int port) { starts[port] += position * p.operands[port].strides.along[axis]; });
+    });
+    const auto at = [&](int port, int column) {
+      return static_cast<const T*>(p.operands[port].data) + starts[port] + column;
+    };
+    const auto has = [&](int port) { return p.operands[port].data != nullptr; };
+    each_pack([&](int, int column) {
+      if (row == 0 && has(P::kScale)) prefetch(at(P::kScale, column));
+      if (row == 0 && has(P::kBias)) prefetch(at(P::kBias, column));
+    });
+    follow_earlier_kernels();
+    Pack<T, kLanes> given[P::kPorts][kOwn];
+    repeat<P::kPorts>([&](int port) {
+      each_pack([&](int i, int column) {
+        given[port][i] = has(port) ? read_pack<kLanes>(at(port, column)) : Pack<T, kLanes>{};
+      });
+    });
+
+    Pack<float, kLanes> x[kOwn];
+    // Each lane sums apart, so that the additions need not wait for one another.
+    const auto total = [&](const auto& term) {
+      float sums[kLanes] = {};
+      each_pack([&](int i, int) { repeat<kLanes>([&](int e) { sums[e] += term(i, e); }); });
+      repeat<kLanes - 1>([&](int e) { sums[0] += sums[e + 1]; });
+      return sums[0];
+    };
+    const float sum = total([&](int i, int e) {
+      return x[i].at[e] = widen(given[P::kX][i].at[e]) + widen(given[P::kResidual][i].at[e]);
+    });
+    const float mean = p.centered ? average(sum) : 0;
+    // What rounding has left of a large mean.
+    const float drift = average(total([&](int i, int e) { return x[i].at[e] -= mean; }));
+    const float rest = p.centered ? drift : 0;
+    const float variance =
+        average(total([&](int i, int e) { return x[i].at[e] * x[i].at[e]; })) - rest * rest;
+    const float inverse = rsqrtf((variance < 0 ? 0 : variance) + static_cast<float>(p.epsilon));
+    if (p.means && threadIdx.x == 0) p.means[row] = mean + rest;
+    if (p.inverses && threadIdx.x == 0) p.inverses[row] = inverse;
+    each_pack([&](int i, int column) {
+      repeat<kLanes>([&](int e) {
+        const float scale = has(P::kScale) ? widen(given[P::kScale][i].at[e]) : 1;
+        x[i].at[e] = (x[i].at[e] - rest) * inverse * scale + widen(given[P::kBias][i].at[e]);
+      });
+      store_pack<T>(p.output, row * kLength + column, x[i]);
     });
   });
 }

@@ -18,6 +18,7 @@ struct Fault {
 template <int kInputs>
 struct FormulaParameters {
   int64_t count;
+  bool packed;  // `count` is then in packs of neighbouring elements, which lie within the box's last axis
   Box box;
   void* output;
   Fault* fault;
@@ -30,6 +31,20 @@ inline constexpr int kMaxFormulaInputs = 48;
 struct CopyParameters {
   int64_t count;
   int32_t unit;
+  Box box;
+  Operand from;
+  void* to;
+  Strides to_strides;
+};
+
+// Copies the matrices of `box`, whose columns are contiguous in `from`, and whose rows are in `to`.
+struct TransposeParameters {
+  static constexpr int kSide = kWarp;  // of a tile
+
+  int64_t count;  // of tiles
+  int32_t unit;
+  Divisor row_tiles, column_tiles;
+  int64_t rows, columns, from_pitch, to_pitch;
   Box box;
   Operand from;
   void* to;
@@ -145,6 +160,29 @@ struct PoolParameters {
   Divisor channels;
   Slides window;
   bool counts_padding;
+  const void* input;
+  void* output;
+};
+
+// For a window over height and width that treats each channel alone, and whose size the kernel knows.
+// A thread takes a pack of channels, in a run of neighbouring outputs.
+struct PlaneWindowParameters {
+  int64_t count;  // of threads
+  Divisor packs, runs, rows;
+  int32_t height, width, output_width, top, left;
+  const void *input, *residual;
+  const float *weights, *bias;  // of a depthwise convolution; the weights are [height, width, channels]
+  ActivationParameters activation;
+  void* output;
+};
+
+// A block of kPacks x kPixels threads takes kPacks packs of one image's channels.
+struct GlobalPoolParameters {
+  static constexpr int kPacks = 8, kPixels = kBlock / kPacks;
+
+  int64_t count;  // of blocks' tasks
+  Divisor bands;
+  int64_t channels, pixels;
   const void* input;
   void* output;
 };

@@ -45,11 +45,9 @@ __device__ T across_warp(T value, Combine combine) {
   return across_lanes<1, kWarp>(value, combine);
 }
 
-// Combines `neutral` and term(i) for each i below `length`. Every member must call, and gets the result.
-template <class T, class Combine, class Term>
-__device__ T fold(int64_t length, T neutral, Combine combine, const Term& term) {
-  T value = neutral;
-  share(length, [&](int64_t i) { value = combine(value, static_cast<T>(term(i))); });
+// Every member must call, and gets the result.
+template <class T, class Combine>
+__device__ T across_team(T value, T neutral, Combine combine) {
   if (blockDim.x == 1) return value;
   value = across_warp(value, combine);
   if (blockDim.x == kWarp) return value;
@@ -60,6 +58,14 @@ __device__ T fold(int64_t length, T neutral, Combine combine, const Term& term) 
   if (lane == 0) partial[threadIdx.x / kWarp] = value;
   __syncthreads();
   return across_warp(lane < blockDim.x / kWarp ? partial[lane] : neutral, combine);
+}
+
+// Combines `neutral` and term(i) for each i below `length`, likewise.
+template <class T, class Combine, class Term>
+__device__ T fold(int64_t length, T neutral, Combine combine, const Term& term) {
+  T value = neutral;
+  share(length, [&](int64_t i) { value = combine(value, static_cast<T>(term(i))); });
+  return across_team(value, neutral, combine);
 }
 
 }  // namespace keel::cuda

@@ -1,11 +1,10 @@
-// The channels-last pass, with pooling, batch normalisation and direct convolution.
+// The channels-last pass, with batch normalisation and direct convolution.
 #include "operators/channels_last.hpp"
 
 #include <keel/sdk/rules/pooling.hpp>
 
 #include "device/memory.hpp"
 #include "operators/elementwise.hpp"
-#include "operators/reduction.hpp"
 
 namespace keel::cuda {
 namespace {
@@ -23,43 +22,6 @@ class Reorder : public ReorderRule {
 
  private:
   Copier copier_;
-};
-
-class Pool {
- public:
-  Pool(const PoolRule& rule, DType dtype)
-      : rule_(rule),
-        program_("windows",
-                 text("pool<", type_name(dtype), rule.kind == Pooling::kMax ? ", true>" : ", false>"),
-                 KEEL_TAKES(PoolParameters)) {}
-
-  PoolShape prepare(Shapes& shapes) const { return rule_.prepare_channels_last(shapes); }
-
-  void run(const PoolShape& shape, Frame& frame) const {
-    program_.each(PoolParameters{frame.output(0).count(), Divisor::of(shape.channels),
-                                 slides_of(shape.window), rule_.kind == Pooling::kAverageWithPadding,
-                                 frame.input(0).data(), frame.output(0).data()},
-                  frame);
-  }
-
- private:
-  PoolRule rule_;
-  Program program_;
-};
-
-// It has few outputs, so a team shares each.
-class GlobalPool : public Reducer {
- public:
-  GlobalPool(const PoolRule& rule, DType dtype)
-      : Reducer(rule.kind == Pooling::kMax ? "ReduceMax" : "ReduceMean", dtype), rule_(rule) {}
-
-  ReducedAxes prepare(Shapes& shapes) const {
-    const auto [batch, channels, window] = rule_.prepare_channels_last(shapes);
-    return {{batch, window.input_size(), channels}, false, batch * channels, window.input_size()};
-  }
-
- private:
-  PoolRule rule_;
 };
 
 class BatchNormalization {
@@ -112,17 +74,15 @@ const ChannelsLastKernels kKernels{
     .dtypes = kReals,
     .reorder = [](Setup& setup, const ReorderRule& rule) { setup.create<Reorder>(rule); },
     .evaluate = evaluate,
-    .pool =
-        [](Setup& setup) {
-          const PoolRule rule(setup);
-          const DType dtype = setup.input(0).dtype();
-          rule.is_global() ? setup.create<GlobalPool>(rule, dtype) : setup.create<Pool>(rule, dtype);
-        },
+    .pool = create_pool,
     .normalize =
         [](Setup& setup, const Activation& activation) {
           setup.create<BatchNormalization>(setup, true, activation);
         },
-    .add_convolution = add_convolution};
+    .add_convolution =
+        [](ChannelsLast& layout, const ConvPattern& pattern) {
+          if (!add_depthwise(layout, pattern)) add_convolution(layout, pattern);
+        }};
 
 void create_convolution(Setup& node) { create_lone_convolution(node, kKernels); }
 void create_pooling(Setup& node) { create_lone_pooling(node, kKernels); }

@@ -9,6 +9,10 @@
 namespace keel::cuda {
 
 void add_convolution(ChannelsLast& layout, const ConvPattern& pattern);
+// Covers the pattern, and returns true, if it is a depthwise convolution of a common kind.
+bool add_depthwise(ChannelsLast& layout, const ConvPattern& pattern);
+// Ends `setup` with a kernel that pools channels-last.
+void create_pool(Setup& setup);
 
 Slides slides_of(const Window& window);
 

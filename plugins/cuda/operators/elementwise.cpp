@@ -19,9 +19,6 @@ std::string literal(float value) { return text("same_bits<float>(", std::bit_cas
 std::string expression(const Formula::Term& term) {
   const auto operand = [&](int i) { return text("t", term.operands[i]); };
   const std::string type = type_name(term.dtype);
-  if (term.function == "Input")
-    return text("static_cast<const ", type, "*>(p.inputs[", term.operands[0], "].data)[offsets[",
-                term.operands[0], "]]");
   if (term.function == "Constant") return text("cast<", type, ">(", literal(term.parameters[0]), ")");
   if (term.function == "Cast") return text("cast<", type, ">(", operand(0), ")");
   if (term.function == "Where") return text(operand(0), " ? ", operand(1), " : ", operand(2));
@@ -31,21 +28,34 @@ std::string expression(const Formula::Term& term) {
               "}, ", operand(0), ")");
 }
 
+// As many as fill 16 bytes with the widest input or output, up to 8.
+int64_t lanes_of(const Formula& formula) {
+  size_t widest = std::max<size_t>(size_of(formula.terms().back().dtype), 2);
+  for (const Formula::Term& term : formula.terms()) {
+    if (term.function == "Input") widest = std::max(widest, size_of(term.dtype));
+  }
+  return static_cast<int64_t>(16 / widest);
+}
+
 Program compile(const Formula& formula) {
   const size_t inputs = formula.inputs().size();
-  std::string lambda = "[&](const int64_t* offsets) {\n";
-  size_t index = 0;
-  for (const Formula::Term& term : formula.terms())
-    lambda += text("    const ", type_name(term.dtype), " t", index++, " = ", expression(term), ";\n");
-  lambda += text("    return t", index - 1, ";\n  }");
-  return {"elementwise", text("evaluate<", type_name(formula.terms().back().dtype), ">"),
+  std::string reads;
+  const std::string body = statements(formula, [&](int input) {
+    const std::string name = text("x", reads.size());
+    reads += text("    const auto ", name, " = read(", type_name(formula.inputs()[input].dtype), "{}, ",
+                  input, ");\n");
+    return name + ".at[lane]";
+  });
+  return {"elementwise",
+          text("evaluate<", type_name(formula.terms().back().dtype), ", ", lanes_of(formula), ">"),
           text("FormulaParameters<", inputs, ">"), offsetof(Parameters, inputs) + inputs * sizeof(Operand),
-          lambda};
+          text("[&](const auto& read) {\n", reads, "    return [=, &p](int lane) {\n", body, "    };\n  }")};
 }
 
 class Evaluator {
  public:
-  explicit Evaluator(Formula formula) : formula_(std::move(formula)), program_(compile(formula_)) {}
+  explicit Evaluator(Formula formula)
+      : formula_(std::move(formula)), lanes_(lanes_of(formula_)), program_(compile(formula_)) {}
 
   Broadcast prepare(Shapes& shapes) const {
     const Broadcast layout = formula_.prepare(shapes);
@@ -59,15 +69,20 @@ class Evaluator {
                  .output = frame.output(0).data(),
                  .fault = fault_of(program_.gpu(), frame)};
     std::ranges::transform(layout.dims, p.box.dims, Divisor::of);
+    uint64_t bits = address_of(p.output);
     for (size_t i = 0; i < formula_.inputs().size(); ++i) {
       p.inputs[i].data = frame.input(i).data();
       std::copy_n(layout.strides(i), layout.dims.size(), p.inputs[i].strides.along);
+      if (layout.strides(i)[layout.dims.size() - 1] != 0) bits |= address_of(p.inputs[i].data);
     }
+    p.packed = bits % 16 == 0 && layout.dims.back() % lanes_ == 0;
+    if (p.packed) p.count /= lanes_;
     program_.each(p, frame);
   }
 
  private:
   Formula formula_;
+  int64_t lanes_;
   Program program_;
 };
 
@@ -88,6 +103,16 @@ const std::deque<Registration> kOperators = [] {
 const Registration kCast({.op_type = "Cast", .since = 6}, create_alone);
 
 }  // namespace
+
+std::string statements(const Formula& formula, const std::function<std::string(int)>& input) {
+  std::string code;
+  size_t index = 0;
+  for (const Formula::Term& term : formula.terms()) {
+    code += text("      const ", type_name(term.dtype), " t", index++, " = ",
+                 term.function == "Input" ? input(term.operands[0]) : expression(term), ";\n");
+  }
+  return text(code, "      return t", index - 1, ";\n");
+}
 
 void evaluate(Setup& setup, Formula formula) { setup.create<Evaluator>(std::move(formula)); }
 

@@ -1,6 +1,7 @@
 // Gather, GatherElements and GatherND, as three index spaces for one kernel.
 #include <algorithm>
 #include <keel/sdk/rules/gather.hpp>
+#include <ranges>
 
 #include "device/queues.hpp"
 #include "operator.hpp"
@@ -31,10 +32,26 @@ class Picker {
     p.indices.data = frame.input(1).data();
     p.output = frame.output(0).data();
     p.fault = fault_of(program_.gpu(), frame);
+    widen(p);
     program_.each(p, frame);
   }
 
  private:
+  // Where indices pick whole rows, those move in the widest unit that they are aligned to.
+  static void widen(GatherParameters& p) {
+    const int last = p.box.rank - 1;
+    if (last < 0 || p.data.strides.along[last] != 1 || p.indices.strides.along[last] != 0) return;
+    const std::span<int64_t> lists[] = {{p.data.strides.along, static_cast<size_t>(last)},
+                                        {p.steps, static_cast<size_t>(p.depth)}};
+    uint64_t bits = address_of(p.data.data) | address_of(p.output) | p.box.dims[last].value * p.unit;
+    for (const int64_t stride : lists | std::views::join) bits |= stride * p.unit;
+    const auto factor = std::max(static_cast<int32_t>(alignment_of(bits)) / p.unit, 1);
+    for (int64_t& stride : lists | std::views::join) stride /= factor;
+    p.box.dims[last] = Divisor::of(p.box.dims[last].value / factor);
+    p.count /= factor;
+    p.unit *= factor;
+  }
+
   Program program_{"movement", "gather", KEEL_TAKES(GatherParameters)};
 };
 

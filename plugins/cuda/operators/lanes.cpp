@@ -82,11 +82,18 @@ class CumSum {
 
 class LayerNorm {
  public:
-  LayerNorm(const LayerNormRule& rule, DType dtype)
+  LayerNorm(const LayerNormRule& rule, Edge x)
       : rule_(rule),
-        program_("normalization", text("layer_norm<", type_name(dtype), ">"),
-                 KEEL_TAKES(LayerNormParameters)) {}
-  explicit LayerNorm(const Node& node) : LayerNorm(LayerNormRule::of(node), node.input(0).dtype()) {}
+        length_(register_length(x)),
+        unit_(static_cast<int64_t>(size_of(x.dtype()))),
+        program_("normalization", text("layer_norm<", type_name(x.dtype()), ">"),
+                 KEEL_TAKES(LayerNormParameters), "", {.on_demand = length_ > 0}) {
+    if (length_ == 0) return;
+    rows_.emplace("normalization",
+                  text("layer_norm_rows<", type_name(x.dtype()), ", ", length_, ", ", team(), ">"),
+                  KEEL_TAKES(LayerNormParameters), "", Resources{.waits_itself = true});
+  }
+  explicit LayerNorm(const Node& node) : LayerNorm(LayerNormRule::of(node), node.input(0)) {}
 
   static void check(const Node& node) { LayerNormRule::check(node); }
 
@@ -118,12 +125,39 @@ class LayerNorm {
     p.output = frame.output(0).data();
     p.means = frame.output(1).data<float>();
     p.inverses = frame.output(2).data<float>();
-    program_.teams(&p, p.count, p.length, true, frame);
+    if (!fits_registers(p)) return program_.teams(&p, p.count, p.length, true, frame);
+    const unsigned height =
+        team() == kWarp && p.count >= 8 * int64_t{program_.gpu().multiprocessors()} ? 4 : 1;
+    rows_->launch(&p, ceil_div(p.count, height), team(), height, frame);
   }
 
  private:
+  static constexpr int64_t kMostThreadBytes = 128;  // of a row
+
+  // The length of the rows, if it is known and a block's registers can hold one, or else zero.
+  static int64_t register_length(Edge x) {
+    const int64_t length = x.rank() > 0 && x.dtype() != DType::kFloat64 ? x.dims().back() : 0;
+    const auto unit = static_cast<int64_t>(size_of(x.dtype()));
+    return length > 0 && length <= kBlock * kMostThreadBytes / unit && length * unit % 16 == 0 ? length : 0;
+  }
+
+  unsigned team() const { return length_ * unit_ <= kWarp * kMostThreadBytes ? kWarp : kBlock; }
+
+  bool fits_registers(const LayerNormParameters& p) const {
+    uint64_t bits = address_of(p.output);
+    for (int port = 0; port < LayerNormParameters::kPorts; ++port) {
+      const Operand& operand = p.operands[port];
+      if (operand.data && p.column_strides[port].along[0] != 1) return false;
+      bits |= address_of(operand.data);
+      for (int axis = 0; axis < p.rows.rank; ++axis) bits |= operand.strides.along[axis] * unit_;
+    }
+    return rows_ && p.output && p.length == length_ && p.columns.rank == 1 && bits % 16 == 0;
+  }
+
   LayerNormRule rule_;
+  int64_t length_, unit_;
   Program program_;
+  std::optional<Program> rows_;
 };
 
 const std::deque<Register<Reduce>> kReductions = [] {
@@ -170,7 +204,7 @@ void Reducer::run(const ReducedAxes& axes, const Frame& frame) const {
 
 void fuse_layer_norms(Builder& builder) {
   cover_layer_norms(builder, kReals, [](Setup& setup, const LayerNormPattern& pattern) {
-    setup.create<LayerNorm>(pattern.rule, pattern.x.dtype());
+    setup.create<LayerNorm>(pattern.rule, pattern.x);
   });
 }
 
