@@ -44,7 +44,7 @@ __device__ inline void transpose(const TransposeParameters& p) {
       const Unit* from =
           static_cast<const Unit*>(p.from.data) + p.box.offset(matrix, p.from.strides) + row + x;
       Unit* to = static_cast<Unit*>(p.to) + p.box.offset(matrix, p.to_strides) + column + x;
-      const auto each_line = [](const auto& visit) {
+      const auto each_line = [&](const auto& visit) {
         repeat<kPasses>([&](int i) { visit(i, i * (kSide / kPasses) + threadIdx.y); });
       };
       Unit values[kPasses] = {};
