@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=deployment.schema.json
 # A model on an NVIDIA GPU. See docs/cuda.md.
 #   keel run configs/cuda.yaml -i image=configs/digits/seven.npy
 providers: # in priority order

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=deployment.schema.json
 # One model across two simulated devices and the CPU. To see where its nodes go, and what is copied:
 #   keel inspect configs/sim.yaml
 #   keel run configs/sim.yaml -i image=configs/digits/seven.npy --stats stats.json

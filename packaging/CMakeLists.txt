@@ -25,6 +25,8 @@ list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE library_folders)
 set_target_properties(keel keel_command ${plugins} PROPERTIES
   INSTALL_RPATH "${library_folders}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 set_target_properties(keel_command PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${library_folders}")
+set_target_properties(keel_server PROPERTIES
+  INSTALL_RPATH "$ORIGIN;${library_folders}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 set_target_properties(keel_plugin_sdk PROPERTIES EXPORT_NAME plugin_sdk)
 target_compile_features(keel INTERFACE cxx_std_20)
 
@@ -33,6 +35,7 @@ install(TARGETS keel EXPORT Keel INCLUDES DESTINATION include LIBRARY DESTINATIO
 install(TARGETS ${plugins} LIBRARY DESTINATION lib/keel COMPONENT runtime)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/licenses/keel COMPONENT runtime)
 install(TARGETS keel_command RUNTIME DESTINATION bin COMPONENT command)
+install(TARGETS keel_server LIBRARY DESTINATION lib COMPONENT command)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 install(TARGETS keel_plugin_sdk EXPORT Keel INCLUDES DESTINATION include ARCHIVE DESTINATION lib)
@@ -67,7 +70,7 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/kernel/include/* ${PROJECT_SOURCE_DIR}/plugin_sdk/include/*)
 file(GLOB rules * ${PROJECT_SOURCE_DIR}/plugin_sdk/*.cmake)
 add_custom_command(OUTPUT stage.stamp VERBATIM COMMENT "Staging Keel with its libraries"
-  DEPENDS keel keel_command keel_plugin_sdk ${plugins} ${headers} ${rules}
+  DEPENDS keel keel_command keel_server keel_plugin_sdk ${plugins} ${headers} ${rules}
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${stage}
   COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${stage} > stage.log
   COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${stage} --component bundle >> stage.log

@@ -44,7 +44,14 @@ def test_the_command_is_a_client_of_the_public_api():
     assert not [library for library in needed(KEEL) if re.search("protobuf|onnx|yaml", library)]
 
 
+def test_only_the_server_needs_its_libraries():
+    assert not [
+        name for name in needed(KEEL) + needed(LIB / "libkeel.so") if re.search("boost|prometheus", name)
+    ]
+    assert not [name for name in needed(LIB / "libkeel-server.so") if re.search("protobuf|onnx|yaml", name)]
+
+
 def test_no_library_is_looked_for_in_the_working_directory():
-    for path in KEEL, LIB / "libkeel.so", *LIB.glob("keel/*.so"):
+    for path in KEEL, *LIB.glob("*.so"), *LIB.glob("keel/*.so"):
         for folders in re.findall(r"\(R\w*PATH\).*\[(.*)\]", output_of("readelf", "--dynamic", path)):
             assert all(folder.startswith(("/", "$ORIGIN")) for folder in folders.split(":")), path

@@ -68,6 +68,13 @@ struct CheckRequest {
 // Returns whether the plugin passed.
 bool check_plugin(const Target& target, const CheckRequest& request);
 
+struct ServeRequest {
+  std::optional<std::string> host;
+  std::optional<int> port;
+  bool check = false;
+};
+void serve(const Target& target, const ServeRequest& request);
+
 void list_plugins(const Target& target, bool json);
 
 }  // namespace keel::command

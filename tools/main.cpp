@@ -42,6 +42,7 @@ class CommandLine {
     add_test();
     add_plugins();
     add_check_plugin();
+    add_serve();
   }
 
   int execute(int argc, char** argv) {
@@ -171,6 +172,18 @@ class CommandLine {
     app.callback([this] { list_plugins(target_, plugins_json_); });
   }
 
+  void add_serve() {
+    CLI::App& app = add_command("serve", "Serve a deployment over HTTP, with the Open Inference Protocol");
+    app.add_option("CONFIG", target_.file, "A YAML deployment")->type_name("")->required();
+    app.add_option("--host", serve_.host, "Where to listen; default: the file's, or 127.0.0.1")
+        ->type_name("H");
+    app.add_option("--port", serve_.port, "Default: the file's, or 8000; 0 takes any that is free")
+        ->type_name("N")
+        ->check(CLI::Range(0, 65535).description(""));
+    app.add_flag("--check", serve_.check, "Load and warm up every model, and exit");
+    app.callback([this] { serve(target_, serve_); });
+  }
+
   CLI::App app_{"Keel runs ONNX models.", "keel"};
   Target target_;
   RunRequest run_;
@@ -178,6 +191,7 @@ class CommandLine {
   BenchRequest bench_;
   TestRequest test_;
   CheckRequest check_;
+  ServeRequest serve_;
   bool plugins_json_ = false;
   int status_ = 0;
 };

@@ -13,20 +13,6 @@ bool is_deployment(const std::string& file) {
   return extension == ".yaml" || extension == ".yml";
 }
 
-Options overridden(Options options, const Target& target) {
-  try {
-    if (!target.providers.empty()) options.clear_providers();
-    for (const std::string& provider : target.providers) options.provider(provider);
-    for (const std::string& folder : target.plugin_paths) options.plugin_path(folder);
-    if (target.threads) options.threads(*target.threads);
-    if (target.no_fallback) options.fallback(false);
-    if (target.no_fusion) options.fusion(false);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-  return options;
-}
-
 Deployment::Model chosen_model(const Target& target) {
   const Deployment deployment(target.file);
   if (deployment.models.empty()) fail("{}: there are no models; list one under 'models'", target.file);
@@ -42,6 +28,20 @@ Deployment::Model chosen_model(const Target& target) {
 
 }  // namespace
 
+Options overridden(Options options, const Target& target) {
+  try {
+    if (!target.providers.empty()) options.clear_providers();
+    for (const std::string& provider : target.providers) options.provider(provider);
+    for (const std::string& folder : target.plugin_paths) options.plugin_path(folder);
+    if (target.threads) options.threads(*target.threads);
+    if (target.no_fallback) options.fallback(false);
+    if (target.no_fusion) options.fusion(false);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  return options;
+}
+
 Deployment::Model model_of(const Target& target) {
   if (!is_deployment(target.file)) {
     if (!target.model.empty()) {
@@ -54,9 +54,13 @@ Deployment::Model model_of(const Target& target) {
   return model;
 }
 
+void require_deployment(const Target& target) {
+  if (!is_deployment(target.file)) fail<UsageError>("{} is not a .yaml or .yml file", target.file);
+}
+
 Options options_of(const Target& target) {
   if (target.file.empty()) return overridden({}, target);
-  if (!is_deployment(target.file)) fail<UsageError>("{} is not a .yaml or .yml file", target.file);
+  require_deployment(target);
   return overridden(Deployment(target.file).options, target);
 }
 

@@ -7,7 +7,13 @@
 
 namespace keel::command {
 
+// With what the command line says.
+Options overridden(Options options, const Target& target);
+
 Deployment::Model model_of(const Target& target);
+
+// Fails unless the file is named as a deployment is.
+void require_deployment(const Target& target);
 
 // For the commands that take no model; the file, if there is one, is a deployment.
 Options options_of(const Target& target);

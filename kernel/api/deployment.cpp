@@ -1,29 +1,49 @@
 // The C API's deployments.
 #include "deployment/deployment.hpp"
 
-#include <keel/keel.h>
+#include <keel/serving.h>
 
-#include <memory>
+#include <list>
 
 #include "error.hpp"
+#include "providers/system.hpp"
 
 using namespace keel::host;
 
 struct keel_deployment {
+  explicit keel_deployment(const char* path) : contents(load_deployment(path)) {
+    server = {sizeof server, contents.server.host.c_str(), contents.server.port, &contents.server.limits};
+    for (const Deployment::Model& model : contents.models) {
+      models.push_back({sizeof(keel_deployed_model), model.name.c_str(), model.path.c_str(), &model.options});
+      std::vector<keel_warmup>& runs = warmups.emplace_back();
+      for (const Deployment::Warmup& warmup : model.warmups) runs.push_back(view_of(warmup));
+      serving.push_back({sizeof(keel_model_serving), model.place.c_str(), model.options.threads,
+                         model.workers, model.batching.max_size, model.batching.max_delay.count(),
+                         runs.data(), runs.size()});
+    }
+  }
+
+  keel_warmup view_of(const Deployment::Warmup& warmup) {
+    std::vector<keel_input_shape>& inputs = shapes.emplace_back();
+    for (const auto& [name, dims] : warmup.shapes) {
+      inputs.push_back({name.c_str(), dims.data(), static_cast<int32_t>(dims.size())});
+    }
+    return {warmup.place.c_str(), inputs.data(), inputs.size()};
+  }
+
   Deployment contents;
-  std::vector<keel_deployed_model> models;  // views of `contents`
+  // Views of `contents`.
+  keel_server_settings server;
+  std::vector<keel_deployed_model> models;
+  std::vector<keel_model_serving> serving;
+  std::list<std::vector<keel_warmup>> warmups;
+  std::list<std::vector<keel_input_shape>> shapes;
 };
 
 keel_code keel_deployment_load(const char* path, keel_deployment** deployment) {
   return guard([&] {
     *given(deployment, "deployment") = nullptr;
-    auto loaded = std::make_unique<keel_deployment>();
-    loaded->contents = load_deployment(given(path, "path"));
-    for (const Deployment::Model& model : loaded->contents.models) {
-      loaded->models.push_back(
-          {sizeof(keel_deployed_model), model.name.c_str(), model.path.c_str(), &model.options});
-    }
-    *deployment = loaded.release();
+    *deployment = new keel_deployment(given(path, "path"));
   });
 }
 
@@ -39,4 +59,18 @@ size_t keel_deployment_model_count(const keel_deployment* deployment) {
 
 const keel_deployed_model* keel_deployment_model(const keel_deployment* deployment, size_t index) {
   return index < keel_deployment_model_count(deployment) ? &deployment->models[index] : nullptr;
+}
+
+const keel_server_settings* keel_deployment_server(const keel_deployment* deployment) {
+  return deployment ? &deployment->server : nullptr;
+}
+
+const keel_model_serving* keel_deployment_serving(const keel_deployment* deployment, size_t index) {
+  return index < keel_deployment_model_count(deployment) ? &deployment->serving[index] : nullptr;
+}
+
+int32_t keel_usable_processors(void) {
+  int32_t count = 1;
+  guard([&] { count = usable_processors(); });
+  return count;
 }

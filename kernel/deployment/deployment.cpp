@@ -11,6 +11,12 @@ namespace {
 namespace fs = std::filesystem;
 using Members = Setting::Members;
 
+constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
+// Parsers recurse, so depth is stack.
+constexpr int64_t kDeepestJson = 256;
+// A request's "shape" is a list, in an input, in a list, in the request.
+constexpr int64_t kShallowestJson = 4;
+
 const Setting* find(const Members& members, const char* key) {
   const auto found = members.find(key);
   return found == members.end() ? nullptr : &found->second;
@@ -51,18 +57,50 @@ std::string advice_for_missing(const fs::path& file, std::string_view written) {
 Deployment::Batching read_batching(const Setting& setting) {
   const Members members = setting.members({"max_size", "max_delay"});
   Deployment::Batching batching;
-  batching.max_size = required(setting, members, "max_size").integer(1, std::numeric_limits<int32_t>::max());
+  batching.max_size = required(setting, members, "max_size").integer(1, kLargestCount);
   if (const Setting* delay = find(members, "max_delay")) batching.max_delay = delay->duration();
   return batching;
 }
 
+Deployment::Warmup read_warmup(const Setting& setting) {
+  if (!setting.is_mapping()) setting.fail("write each warm-up run as '- {INPUT: [1, 16]}', or '- {}'");
+  Deployment::Warmup warmup{.place = setting.place()};
+  for (const auto& [input, shape] : setting.members()) warmup.shapes[input] = shape.shape();
+  return warmup;
+}
+
+void read_limits(const Members& members, keel_server_limits& limits) {
+  const auto count = [&](const char* key, int64_t least, int64_t most, int64_t& limit) {
+    if (const Setting* setting = find(members, key)) limit = setting->integer(least, most);
+  };
+  const auto time = [&](const char* key, int64_t& limit) {
+    const Setting* setting = find(members, key);
+    if (!setting) return;
+    limit = setting->duration().count();
+    if (limit == 0) setting->fail("'", key, "' must be above 0; it cannot be switched off");
+  };
+  if (const Setting* size = find(members, "max_body_size")) {
+    const std::string written = size->text();
+    limits.max_body_size = size->located([&] { return parse_size(written); });
+    if (limits.max_body_size == 0) size->fail("'max_body_size' must be above 0; it cannot be switched off");
+  }
+  count("max_json_depth", kShallowestJson, kDeepestJson, limits.max_json_depth);
+  count("max_queue_length", 1, kLargestCount, limits.max_queue_length);
+  count("max_connections", 1, kLargestCount, limits.max_connections);
+  time("request_timeout", limits.request_timeout_ns);
+  time("idle_timeout", limits.idle_timeout_ns);
+}
+
 Deployment::Server read_server(const Setting& setting) {
-  const Members members = setting.members({"host", "port"});
+  const Members members =
+      setting.members({"host", "port", "max_body_size", "max_json_depth", "max_queue_length",
+                       "max_connections", "request_timeout", "idle_timeout"});
   Deployment::Server server;
   if (const Setting* host = find(members, "host")) server.host = nonempty_text(*host);
   if (const Setting* port = find(members, "port")) {
     server.port = static_cast<int>(port->integer(0, std::numeric_limits<uint16_t>::max()));
   }
+  read_limits(members, server.limits);
   return server;
 }
 
@@ -149,16 +187,25 @@ class Reader {
   Deployment::Model read_model(const Setting& setting, const Deployment& deployment) const {
     if (!setting.is_mapping())
       setting.fail("write each model as '- path: FILE', with its name and other keys");
-    const Members members = setting.members({"name", "path", "providers", "threads", "fallback", "batching"});
+    const Members members = setting.members(
+        {"name", "path", "providers", "threads", "fallback", "workers", "batching", "warmup"});
     const Setting& path = required(setting, members, "path");
     const Setting* name = find(members, "name");
-    Deployment::Model model{.path = existing_file(path, nonempty_text(path)), .options = deployment.options};
+    Deployment::Model model{.place = setting.place(),
+                            .path = existing_file(path, nonempty_text(path)),
+                            .options = deployment.options};
     model.name = name ? nonempty_text(*name) : text_of(path_from(model.path).stem());
     if (std::ranges::count(deployment.models, model.name, &Deployment::Model::name) > 0) {
       (name ? *name : path).fail("another model is named '", model.name, "'; give each a name of its own");
     }
     read_options(members, model.options);
     if (const Setting* batching = find_filled(members, "batching")) model.batching = read_batching(*batching);
+    if (const Setting* workers = find(members, "workers")) {
+      model.workers = static_cast<int>(workers->integer(1, kMaxThreads));
+    }
+    if (const Setting* runs = find(members, "warmup")) {
+      for (const Setting& run : runs->items()) model.warmups.push_back(read_warmup(run));
+    }
     return model;
   }
 

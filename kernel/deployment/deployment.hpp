@@ -1,8 +1,9 @@
 // What a YAML file says: models, and the options of their sessions. docs/deployment.md describes the file.
 #pragma once
 
+#include <keel/serving.h>
+
 #include <chrono>
-#include <optional>
 
 #include "providers/options.hpp"
 
@@ -11,20 +12,35 @@ namespace keel::host {
 // All paths are absolute.
 struct Deployment {
   struct Batching {
-    int64_t max_size = 1;
+    int64_t max_size = 0;  // no batching
     std::chrono::nanoseconds max_delay{0};
   };
 
+  struct Warmup {
+    std::string place;
+    std::map<std::string, std::vector<int64_t>> shapes;
+  };
+
   struct Model {
+    std::string place;
     std::string name;
     std::string path;
     keel_options options;
-    std::optional<Batching> batching;
+    int workers = 0;
+    Batching batching;
+    std::vector<Warmup> warmups;
   };
 
   struct Server {
     std::string host = "127.0.0.1";
     int port = 8000;
+    keel_server_limits limits{.size = sizeof(keel_server_limits),
+                              .max_body_size = 64 << 20,
+                              .max_json_depth = 32,
+                              .max_queue_length = 1024,
+                              .max_connections = 4096,
+                              .request_timeout_ns = 30'000'000'000,
+                              .idle_timeout_ns = 120'000'000'000};
   };
 
   keel_options options;

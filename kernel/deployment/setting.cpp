@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <limits>
 #include <optional>
 #include <sstream>
 
@@ -168,20 +169,44 @@ int64_t Setting::integer(int64_t least, int64_t most) const {
 }
 
 std::chrono::nanoseconds Setting::duration() const {
-  constexpr std::string_view kWanted = "a duration like 500us, 2ms or 1.5s";
+  constexpr std::string_view kWanted = "a duration like 500us, 2ms, 1.5s or 2min";
+  // The micro sign and the Greek letter look the same.
   constexpr std::pair<std::string_view, double> kNanoseconds[] = {
-      {"ns", 1}, {"us", 1e3}, {"\xc2\xb5s", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+      {"ns", 1},         {"us", 1e3},     {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6},   {"s", 1e9},
+      {"sec", 1e9},      {"second", 1e9}, {"seconds", 1e9}, {"m", 60e9},      {"min", 60e9}, {"minute", 60e9},
+      {"minutes", 60e9}, {"h", 3600e9},   {"hour", 3600e9}, {"hours", 3600e9}};
+  constexpr double kLongest = 1e18;  // 30 years, which can still be added to a clock's reading
   const std::string written = scalar(kWanted);
   double number = -1;
   std::string unit = std::from_chars(written.data(), written.data() + written.size(), number).ptr;
   std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (number == 0 && unit.empty()) return {};
   for (const auto& [name, scale] : kNanoseconds) {
-    if (unit == name && number >= 0 && number * scale < 9e18) {
+    if (unit == name && number >= 0 && number * scale <= kLongest) {
       return std::chrono::nanoseconds(std::llround(number * scale));
     }
   }
   must_be(kWanted);
+}
+
+std::vector<int64_t> Setting::shape() const {
+  std::vector<int64_t> dims;
+  if (node_.IsSequence()) {
+    for (const Setting& dim : items()) dims.push_back(dim.integer(0, std::numeric_limits<int32_t>::max()));
+    return dims;
+  }
+  constexpr std::string_view kWanted = "a shape like [1, 16] or 1x16";
+  const std::string written = scalar(kWanted);
+  const char* end = written.data() + written.size();
+  for (const char* next = written.data();;) {
+    int32_t dim = 0;
+    const auto [after, error] = std::from_chars(next, end, dim);
+    if (error != std::errc() || dim < 0 || (after != end && *after != 'x')) must_be(kWanted);
+    dims.push_back(dim);
+    if (after == end) return dims;
+    next = after + 1;
+  }
 }
 
 std::vector<Setting> Setting::items() const {

@@ -30,6 +30,8 @@ class Setting {
   bool flag() const;
   int64_t integer(int64_t least, int64_t most) const;
   std::chrono::nanoseconds duration() const;
+  // [1, 3, 224, 224], or 1x3x224x224 as on the command line.
+  std::vector<int64_t> shape() const;
 
   // An empty value serves as an empty list or mapping.
   std::vector<Setting> items() const;
@@ -38,15 +40,18 @@ class Setting {
   // Likewise, but other keys are errors. Those that start with "x-" are free, to hold anchors.
   Members members(const std::vector<std::string>& known) const;
 
+  // "FILE:LINE:COLUMN".
+  std::string place() const { return place(mark()); }
+
   // Runs `body`, and puts this value's place in front of any error.
   template <class Body>
   decltype(auto) located(Body&& body) const {
-    return explained([this] { return place(mark()); }, body);
+    return explained([this] { return place(); }, body);
   }
 
   template <class... Pieces>
   [[noreturn]] void fail(const Pieces&... pieces) const {
-    host::fail(place(mark()), ": ", pieces...);
+    host::fail(place(), ": ", pieces...);
   }
 
  private:

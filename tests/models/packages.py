@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from collections.abc import Sequence
 from pathlib import Path
 
 from tests.checkout import CACHE
@@ -17,13 +18,13 @@ REQUIREMENTS = ["silero-vad==6.3", "rapidocr==3.10.0", "magika==1.0.3", "piper-t
 FOLDER = CACHE / "packages"
 
 
-def interpreter() -> Path:
+def interpreter(folder: Path = FOLDER, requirements: Sequence[str] = REQUIREMENTS) -> Path:
     """The environment's Python, installing first if need be."""
-    python, stamp = FOLDER / "bin" / "python", FOLDER / "installed"
-    wanted = "\n".join([sys.prefix, *REQUIREMENTS])
+    python, stamp = folder / "bin" / "python", folder / "installed"
+    wanted = "\n".join([sys.prefix, *requirements])
     if not stamp.exists() or stamp.read_text() != wanted:
-        venv.create(FOLDER, system_site_packages=True, symlinks=True, clear=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", *REQUIREMENTS], check=True)
+        venv.create(folder, system_site_packages=True, symlinks=True, clear=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", *requirements], check=True)
         stamp.write_text(wanted)
     return python
 

@@ -2,9 +2,11 @@ import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 from tests.checkout import ROOT
+from tests.serving import Server
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +42,20 @@ def call(home):
         return result.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def check_serves(home):
+    """Checks a `keel` command's server. Its errors are exceptions, which cross from library to library."""
+
+    def check(keel):
+        with Server(home / "configs" / "quickstart.yaml", keel=keel, env={}) as server:
+            image = np.load(home / "configs" / "digits" / "seven.npy")
+            assert server.infer("digits", {"image": image}).outputs()["digit"] == [7]
+            assert "'image'" in server.infer("digits", {}).error(400)
+            assert server.metric("keel_requests_total") == 2
+
+    return check
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,10 @@ def test_the_command_runs_through_a_link(prefix, call, tmp_path, provider):
     assert "digit: int64[1]\n  7\n" in call(tmp_path / "keel", "run", *arguments)
 
 
+def test_it_serves(prefix, check_serves):
+    check_serves(prefix / "bin" / "keel")
+
+
 def test_cmake_builds_programs_and_a_plugin(prefix, call, tmp_path):
     source = ROOT / "tests" / "packaging" / "consumer"
     call("cmake", "-S", source, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")

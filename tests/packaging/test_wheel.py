@@ -58,3 +58,7 @@ def test_it_installs_the_command(venv, call):
         venv / "bin" / "keel", "run", "configs/quickstart.yaml", "-i", "image=configs/digits/seven.npy"
     )
     assert "digit: int64[1]\n  7\n" in output
+
+
+def test_the_command_serves(venv, check_serves):
+    check_serves(venv / "bin" / "keel")
