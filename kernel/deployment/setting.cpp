@@ -98,7 +98,14 @@ std::string advice_for(const YAML::Exception& error, std::string_view yaml) {
     return text("; line ", std::ranges::count(yaml.substr(0, space), '\n') + 1,
                 " has a no-break space, as pasted text often does, which YAML does not take for a space");
   }
+  if (yaml.find('\r') != yaml.npos && yaml.find('\n') == yaml.npos) {
+    return "; its lines end in CR alone, so save it with LF or CRLF";
+  }
   const std::string& what = error.msg;
+  if (what == YAML::ErrorMsg::UNKNOWN_TOKEN) {
+    return "; remove any ``` that was pasted with the text, and put quotes around a value that starts with @ "
+           "or `";
+  }
   if (what == YAML::ErrorMsg::END_OF_MAP_FLOW || what == YAML::ErrorMsg::END_OF_SEQ_FLOW) {
     return "; close each [ and {, and within them put quotes around \"${NAME}\"";
   }

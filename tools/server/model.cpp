@@ -69,8 +69,6 @@ Response failure_response() {
     throw;
   } catch (const Refusal& refusal) {
     return error_response(refusal.status(), refusal.what());
-  } catch (const Error& error) {
-    return error_response(status_of(error), error.what());
   } catch (const std::bad_alloc&) {
     return error_response(503, "out of memory");
   } catch (const std::exception& error) {
@@ -79,7 +77,9 @@ Response failure_response() {
 }
 
 Model::Model(const keel_deployment* deployment, size_t index, const command::Target& target, Metrics& metrics)
-    : name_(keel_deployment_model(deployment, index)->name), session_(load(deployment, index, target)) {
+    : name_(keel_deployment_model(deployment, index)->name),
+      path_(keel_deployment_model(deployment, index)->path),
+      session_(load(deployment, index, target)) {
   const keel_model_serving& serving = *keel_deployment_serving(deployment, index);
   if (as_utf8(name_) != name_)
     fail("{}: the model's name is not UTF-8; save the file as UTF-8", serving.place);
@@ -142,6 +142,13 @@ std::vector<std::string> Model::chosen_outputs(Wishes& wishes) const {
   return names;
 }
 
+// The library names a model by its file, which is none of a client's business.
+Response Model::run_failure(const Error& error) const {
+  std::string reason = error.what();
+  if (const size_t file = reason.find(path_); file != reason.npos) reason.replace(file, path_.size(), name_);
+  return error_response(status_of(error), reason);
+}
+
 Response Model::counted(Response response, Clock::time_point arrival) {
   metrics_->answered(response.status, Clock::now() - arrival);
   return response;
@@ -171,6 +178,8 @@ void Model::infer(const Request& request, size_t max_json_depth, Reply reply) {
     try {
       if (failure) std::rethrow_exception(failure);
       response = infer_response(name_, wishes, outputs);
+    } catch (const Error& error) {
+      response = run_failure(error);
     } catch (const std::exception&) {
       response = failure_response();
     }

@@ -26,10 +26,11 @@ class Model {
   void wind_down() { scheduler_->stop_delaying(); }
 
  private:
+  Response run_failure(const Error& error) const;
   void choose_tensors(bool batches);
   std::vector<std::string> chosen_outputs(Wishes& wishes) const;
 
-  std::string name_, summary_;
+  std::string name_, path_, summary_;
   Session session_;
   std::vector<IoInfo> inputs_, outputs_;  // those that the protocol can carry
   std::vector<std::string> defaulted_;    // inputs that a run need not give

@@ -151,6 +151,8 @@ def test_anchors_and_merge_keys(shell, deploy):
         ("server: {port: ${PORT}}", "1:17", "put quotes around"),
         ("threads: 2\n  fallback: true", "2:11", "check the indentation"),
         ("threads:\xa02\nfallback: true", "2:9", "line 1 has a no-break space"),
+        ("threads: 2\rfallback: true", "1:20", "its lines end in CR alone"),
+        ("```yaml\nthreads: 2\n```", "1:1", "remove any ```"),
         ("<<: 3", "1:5", "must be a mapping"),
         ("threads: *nothing", "1:10", "anchor is not defined"),
         ("threads: 2\n---\nthreads: 3", "3:1", "a second document"),

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <boost/json/monotonic_resource.hpp>
-#include <boost/json/parse.hpp>
+#include <boost/json/parser.hpp>
 #include <charconv>
 #include <ranges>
 
@@ -167,10 +167,14 @@ InferRequest parse_infer_request(std::string_view body, std::optional<std::strin
   unsigned char room[4096];  // enough for most requests with binary tensors
   json::monotonic_resource memory(room);
   boost::system::error_code error;
-  const json::value root = json::parse(body.substr(0, split), error, &memory, options);
+  unsigned char stack[1024];
+  json::parser parser({}, options, stack);
+  parser.reset(&memory);
+  const size_t parsed = parser.write(body.substr(0, split), error);
   if (error == json::error::too_deep)
     bad_request("the JSON nests more than {} deep (max_json_depth)", max_depth);
-  if (error) bad_request("the request is not valid JSON: {}", error.message());
+  if (error) bad_request("the request is not valid JSON: {} after {} bytes", error.message(), parsed);
+  const json::value root = parser.release();
   const json::object& request = as_object(root, "the request");
   return {read_inputs(request, body.substr(split)), read_wishes(request)};
 }
