@@ -11,7 +11,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests.benchmarks import ceiling, languages, scaling, sweep
+from tests.benchmarks import ceiling, languages, scaling, serving, sweep
 from tests.benchmarks.cases import EXTRAS, SUITE, Case, select
 from tests.benchmarks.engines import PEERS, Keel, OnnxRuntime
 from tests.benchmarks.measure import Method, measure
@@ -23,15 +23,21 @@ STUDIES = {
     "callers": scaling.callers,
     "graphs": scaling.graphs,
     "calls": languages.study,
+    "serve": serving.study,
 }
 
 
 def parse_options() -> argparse.Namespace:
     suite, extras = (", ".join(case.name for case in cases) for cases in (SUITE, EXTRAS))
-    names = f"The suite: {suite}. Only by name: {extras}, {', '.join(STUDIES)}."
+    names = f"The suite: {suite}. Others: {extras}, {', '.join(STUDIES)}."
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog=names)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="a case, a model or a class (text); default: the suite")
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="a case, a model or a class (text); default: the suite and serve",
+    )
     add("--threads", type=int, default=2, help="for every engine (default: %(default)s)")
     add("--rounds", type=int, default=11, help="per engine and case (default: %(default)s)")
     add("--seconds", type=float, default=0.2, help="of timed runs per round (default: %(default)s)")
@@ -85,7 +91,7 @@ def main() -> int:
     cases = list(dict.fromkeys(case for name in options.names for case in select(name)))
     print(describe(method, peers))
     passed = time_models(cases or SUITE, peers, method) if cases or not options.names else True
-    for study, _, part in (name.partition(":") for name in options.names if not select(name)):
+    for study, _, part in (name.partition(":") for name in options.names or ["serve"] if not select(name)):
         text, results = STUDIES[study](method, part)
         print(f"\n{text}")
         passed &= not any(title.startswith(Keel.title) for result in results for title in result.failures)

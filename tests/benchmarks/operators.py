@@ -53,9 +53,7 @@ def integers(high: int, *shape: int, dtype: Any = np.int64) -> Array:
 def elementwise(size: Size) -> Rows:
     rows, columns = size.matrix
     x, y, image = normal(rows, columns), other(rows, columns), normal(*size.image)
-    unary = (
-        "Relu Sigmoid Tanh Erf Exp Sin Cos Tan Atan Sinh Asinh Abs Neg Floor Round Sign Softplus"
-    )
+    unary = "Relu Sigmoid Tanh Erf Exp Sin Cos Tan Atan Sinh Asinh Abs Neg Floor Round Sign Softplus"
     for op in f"{unary} Softsign Elu Selu Celu LeakyRelu HardSwish Mish Gelu Shrink IsNaN IsInf".split():
         yield Row(op, x)
     yield from (Row(op, abs(x) + 0.1) for op in ("Log", "Sqrt", "Reciprocal"))
