@@ -200,16 +200,18 @@ def resampling(size: Size) -> Rows:
     for mode in "nearest", "linear", "cubic":
         for scale in 2.0, 0.6:
             yield Row(f"Resize, {mode} by {scale}", image, None, [1.0, 1.0, scale, scale], mode=mode)
-    yield Row("Resize, nearest by 1.3", image, None, [1.0, 1.0, 1.3, 1.3])
+    yield Row("Resize, nearest by 1.375", image, None, [1.0, 1.0, 1.375, 1.375])
     yield Row("Resize, antialiased", image, None, [1.0, 1.0, 0.4, 0.4], mode="linear", antialias=1)
     for mode in "nearest", "linear":
         for layout, x, scales in (
-            ("first", photo.transpose(0, 3, 1, 2).copy(), [1.0, 1.0, 1.3, 1.3]),
-            ("last", photo, [1.0, 1.3, 1.3, 1.0]),
+            ("first", photo.transpose(0, 3, 1, 2).copy(), [1.0, 1.0, 1.375, 1.375]),
+            ("last", photo, [1.0, 1.375, 1.375, 1.0]),
         ):
             yield Row(f"Resize, {mode}, uint8, channels {layout}", x, None, scales, mode=mode, limit=ROUNDED)
     grid = np.tanh(other(1, height, width, 2)) * 1.1
     yield from (Row(f"GridSample, {mode}", image, grid, mode=mode) for mode in ("nearest", "linear", "cubic"))
+    smooth = np.stack(np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height)), axis=2) + grid / 50
+    yield Row("GridSample, a smooth flow", image, smooth.astype(np.float32))
     yield Row("GridSample, 3 channels", image[:, :3], grid, padding_mode="border")
     yield Row("AffineGrid", normal(1, 2, 3), list(size.image))
     corners = abs(normal(size.width, 2)) * height / 5
@@ -234,6 +236,7 @@ def einsum(size: Size) -> Rows:
     yield Row("Einsum, a weight", x, Weight(other(n + 2, n)), equation="ij,jk->ik")
     yield Row("Einsum, a transposed weight, 3 rows", x[:3], Weight(other(3 * n, n + 2)), equation="ij,kj->ik")
     yield Row("Einsum, a weight by heads", heads[:1, :9], Weight(other(5, 33, n)), equation="bthd,hdo->bto")
+    yield Row("Einsum, a large weight, 33 rows", normal(33, 4 * n), Weight(other(4 * n, 4 * n)), equation="ij,jk->ik")
     yield Row("Einsum, scores", heads, -heads, equation="bqhd,bkhd->bhqk")
     yield Row("Einsum, row dots", x, -x, equation="ij,ij->i")
     yield Row("Einsum, outer", x[0], x[1], equation="i,j->ij")

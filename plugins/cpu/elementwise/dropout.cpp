@@ -1,7 +1,7 @@
 // Dropout: nothing in inference, and in training a new mask on each run.
 #include <algorithm>
-#include <keel/sdk/convert.hpp>
 
+#include "cast/convert.hpp"
 #include "operator.hpp"
 #include "random/generator.hpp"
 
@@ -39,14 +39,15 @@ class Dropout {
   static constexpr int64_t kBlock = 256;
 
   static void write(DType dtype, const void* block, Tensor to, int64_t first, int64_t count) {
-    if (to) convert(dtype, block, to.dtype(), to.data<char>() + bytes_of(to.dtype(), first), count);
+    if (to)
+      convert_vectorised(dtype, block, to.dtype(), to.data<char>() + bytes_of(to.dtype(), first), count);
   }
 
   double ratio(Tensor given) const {
     double value = ratio_;
     if (given) {
       require(given.count() == 1, "the ratio must be one number, but has shape ", given.dims());
-      convert(given.dtype(), given.data(), DType::kFloat64, &value, 1);
+      convert_vectorised(given.dtype(), given.data(), DType::kFloat64, &value, 1);
     }
     require(value >= 0 && value < 1, "the ratio is ", value, ", but must be at least 0 and below 1");
     return value;
@@ -56,14 +57,17 @@ class Dropout {
     const Tensor data = frame.input(0);
     const double dropped = ratio(frame.input(1));
     Generator generator = generators_.next();
-    double values[kBlock];
+    const double factors[] = {0, 1 / (1 - dropped)};
+    double values[kBlock], draws[kBlock];
     bool kept[kBlock];
     for (int64_t done = 0, count = data.count(); done < count; done += kBlock) {
       const int64_t size = std::min(kBlock, count - done);
-      convert(data.dtype(), data.data<char>() + bytes_of(data.dtype(), done), DType::kFloat64, values, size);
+      convert_vectorised(data.dtype(), data.data<char>() + bytes_of(data.dtype(), done), DType::kFloat64,
+                         values, size);
+      generator.uniform({draws, draws + size});
       for (int64_t i = 0; i < size; ++i) {
-        kept[i] = generator.uniform() >= dropped;
-        values[i] *= kept[i] / (1 - dropped);
+        kept[i] = draws[i] >= dropped;
+        values[i] *= factors[kept[i] ? 1 : 0];
       }
       write(DType::kFloat64, values, frame.output(0), done, size);
       write(DType::kBool, kept, frame.output(1), done, size);

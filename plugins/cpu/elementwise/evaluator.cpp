@@ -32,8 +32,7 @@ Evaluator::Evaluator(Formula formula) : formula_(std::move(formula)) {
       slots.push_back(first_step + steps_.size());
       const DType from = terms[term.operands[term.arity - 1]].dtype;
       Step& step = steps_.emplace_back();
-      step.function = find_vector_row(term.function, from);
-      if (!step.function.run) step.function = find_scalar_row(term.function, from);
+      step.function = find_row_function(term.function, from);
       if (!step.function.run) refuse(term.function, " of ", from, " is not supported");
       step.row = {.parameters = {term.parameters[0], term.parameters[1]}, .from = from, .to = term.dtype};
       step.arity = term.arity;
@@ -70,6 +69,7 @@ Evaluator::Plan Evaluator::prepare(Shapes& shapes) const {
   int64_t limit = kTileBytes / widest_;
   // With nothing to keep in the cache, tiles only serve to share out the work.
   if (flat && steps_.size() <= 1) limit = one_task ? broadcast.count : kTaskCost / cost_;
+  if (!flat && steps_.size() <= 1) limit = std::clamp(broadcast.dims.back(), limit, kTaskCost);
 
   Plan plan{Tiles(broadcast, limit)};
   plan.whole = flat && plan.tiles.count() == 1 && slot_count() <= kFewSlots;

@@ -24,8 +24,17 @@ struct RowFunction {
 };
 
 // Each takes a function's name in a formula and the type of its last operand, and has a null `run` for those
-// that it lacks. The vectorised ones serve the hot types.
-RowFunction find_vector_row(std::string_view function, sdk::DType dtype);
+// that it lacks. The first two are vectorised, and serve the hot types.
+RowFunction find_arithmetic_row(std::string_view function, sdk::DType dtype);
+RowFunction find_function_row(std::string_view function, sdk::DType dtype);
 RowFunction find_scalar_row(std::string_view function, sdk::DType dtype);
+
+// The fastest of the three.
+inline RowFunction find_row_function(std::string_view function, sdk::DType dtype) {
+  for (const auto find : {find_arithmetic_row, find_function_row, find_scalar_row}) {
+    if (const RowFunction found = find(function, dtype); found.run) return found;
+  }
+  return {};
+}
 
 }  // namespace keel::cpu

@@ -47,9 +47,10 @@ void apply(const Row& shared) {
   }
 }
 
-template <size_t kBytes>
+constexpr size_t kWidest = 16;  // strings and complex128
+
 void select(const Row& shared) {
-  using Element = std::array<char, kBytes>;
+  using Element = std::array<char, kWidest>;
   const Row row = shared;
   for (int64_t i = 0; i < row.count; ++i) {
     static_cast<Element*>(row.out)[i] = element<Element>(row.in[element<bool>(row.in[0], i) ? 1 : 2], i);
@@ -84,22 +85,7 @@ Run on_bits(DType dtype) {
   return kOnUnsigned<Functor, More...>(dtype);
 }
 
-Run select_by_size(DType dtype) {
-  switch (size_of(dtype)) {
-    case 1:
-      return select<1>;
-    case 2:
-      return select<2>;
-    case 4:
-      return select<4>;
-    case 8:
-      return select<8>;
-    case 16:
-      return select<16>;
-    default:
-      return nullptr;
-  }
-}
+Run select_wide(DType dtype) { return size_of(dtype) == kWidest ? select : nullptr; }
 
 Run cast(DType /*dtype*/) {
   return [](const Row& row) { convert_vectorised(row.from, row.in[0].data, row.to, row.out, row.count); };
@@ -115,14 +101,14 @@ constexpr int kSlow = 64;  // a division, or a call of the C library
 
 // clang-format off
 constexpr Entry kEntries[] = {
-    {"Cast", cast, 2}, {"Where", select_by_size},
+    {"Cast", cast, 2}, {"Where", select_wide},
     {"Neg", on_bits<Neg, double>}, {"Abs", kOnNumbers<Abs>}, {"Sign", kOnNumbers<Sign>},
     {"Ceil", on<Ceil, double>}, {"Floor", on<Floor, double>}, {"Round", on<Round, double>},
     {"Reciprocal", on<Reciprocal, double>}, {"Sqrt", on<Sqrt, double>, kSlow},
-    {"Exp", on<Exp, double>, kSlow}, {"Log", on<Log, double>, kSlow}, {"Erf", on<Erf, double>, kSlow},
-    {"Sin", on<Sin, double>, kSlow}, {"Cos", on<Cos, double>, kSlow}, {"Tan", on<Tan, float, double>, kSlow},
-    {"Asin", on<Asin, float, double>, kSlow}, {"Acos", on<Acos, float, double>, kSlow},
-    {"Atan", on<Atan, double>, kSlow}, {"Tanh", on<Tanh, double>, kSlow},
+    {"Erf", on<Erf, double>, kSlow},
+    {"Sin", on<Sin, double>, kSlow}, {"Cos", on<Cos, double>, kSlow}, {"Tan", on<Tan, double>, kSlow},
+    {"Asin", on<Asin, double>, kSlow}, {"Acos", on<Acos, double>, kSlow},
+    {"Atan", on<Atan, double>, kSlow},
     {"Sinh", on<Sinh, float, double>, kSlow}, {"Cosh", on<Cosh, float, double>, kSlow},
     {"Asinh", on<Asinh, float, double>, kSlow}, {"Acosh", on<Acosh, float, double>, kSlow},
     {"Atanh", on<Atanh, float, double>, kSlow},
@@ -134,19 +120,16 @@ constexpr Entry kEntries[] = {
     {"HardSigmoid", on<HardSigmoid, double>}, {"HardSwish", on<HardSwish, double>},
     {"Sigmoid", on<Sigmoid, double>, kSlow}, {"Swish", on<Swish, double>, kSlow},
     {"Elu", on<Elu, double>, kSlow}, {"Selu", on<Selu, double>, kSlow},
-    {"Celu", on<Celu, float, double>, kSlow},
+    {"Celu", on<Celu, double>, kSlow},
     {"Softplus", on<Softplus, double>, kSlow}, {"Mish", on<Mish, double>, kSlow},
     {"Gelu", on<Gelu, double>, kSlow}, {"GeluTanh", on<GeluTanh, double>, kSlow},
     {"PRelu", on<PRelu, int32_t, int64_t, uint32_t, uint64_t, double>},
 
-    {"Add", on_bits<Add, double>}, {"Sub", on_bits<Sub, double>}, {"Mul", on_bits<Mul, double>},
     {"Div", kOnNumbers<Div>, kSlow}, {"Mod", kOnNumbers<Mod, float>, kSlow},
     {"FMod", kOnNumbers<FMod, float>, kSlow}, {"Pow", on<Pow, int64_t, double>, kSlow},
     {"Min", kOnNumbers<Min>}, {"Max", kOnNumbers<Max>},
-    {"Equal", on_bits<Equal, bool, double>}, {"Equal", on<SameText, keel_string>, kSlow},
+    {"Equal", on<SameText, keel_string>, kSlow},
     {"Less", kOnNumbers<Less>}, {"LessOrEqual", kOnNumbers<LessOrEqual>},
-    {"BitwiseAnd", on_bits<BitwiseAnd>}, {"BitwiseOr", on_bits<BitwiseOr>},
-    {"BitwiseXor", on_bits<BitwiseXor>},
     {"ShiftLeft", kOnUnsigned<ShiftLeft>}, {"ShiftRight", kOnUnsigned<ShiftRight>}};
 // clang-format on
 

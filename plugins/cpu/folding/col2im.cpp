@@ -3,6 +3,7 @@
 #include <keel/sdk/window.hpp>
 #include <vector>
 
+#include "elementwise/row.hpp"
 #include "operator.hpp"
 #include "sampling/reals.hpp"
 
@@ -11,27 +12,44 @@ namespace {
 
 using Axes = std::span<const WindowAxis>;
 
+// The blocks whose tap falls inside the image, along one axis. The steps are in numbers.
+struct Reach {
+  int64_t count, from_step, to_step;
+};
+
+template <class T>
+void add_reaches(std::span<const Reach> reaches, const RowFunction& add, const T* from, T* to) {
+  // Below this, a call costs more than vectors save.
+  constexpr int64_t kLongRow = 8;
+  const auto [count, from_step, to_step] = reaches[0];
+  if (reaches.size() > 1) {
+    for (int64_t i = 0; i < count; ++i)
+      add_reaches(reaches.subspan(1), add, from + i * from_step, to + i * to_step);
+  } else if (to_step == 1 && count >= kLongRow) {
+    add.run({{{to, 1}, {from, 1}}, to, count});
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i * to_step] += from[i * from_step];
+  }
+}
+
 // Adds one tap of every block to the image. `from` is over the blocks, `to` over the image, and an element of
 // either is `parts` numbers. `tap` has a position along each axis.
 template <class T>
-void add_tap(Axes axes, const int64_t* tap, int64_t parts, const T* from, int64_t from_size, T* to,
-             int64_t to_size) {
-  const WindowAxis& axis = axes[0];
-  const int64_t first = axis.origin(0) + *tap * axis.dilation;
-  const int64_t begin = first < 0 ? ceil_div(-first, axis.stride) : 0;
-  const int64_t end = std::min(axis.output, ceil_div(axis.input - first, axis.stride));
-  from_size /= axis.output;
-  to_size /= axis.input;
-  for (int64_t block = begin; block < end; ++block) {
-    const T* source = from + block * from_size;
-    T* target = to + (first + block * axis.stride) * to_size;
-    if (axes.size() > 1) {
-      add_tap(axes.subspan(1), tap + 1, parts, source, from_size, target, to_size);
-      continue;
-    }
-    target[0] += source[0];
-    if (parts == 2) target[1] += source[1];
+void add_tap(Axes axes, const int64_t* tap, int64_t parts, const RowFunction& add, const T* from, T* to) {
+  Reach reaches[KEEL_MAX_RANK];
+  int64_t from_step = parts, to_step = parts;
+  for (size_t i = axes.size(); i-- > 0; from_step *= axes[i].output, to_step *= axes[i].input) {
+    const WindowAxis& axis = axes[i];
+    const int64_t first = axis.origin(0) + tap[i] * axis.dilation;
+    const int64_t begin = first < 0 ? ceil_div(-first, axis.stride) : 0;
+    const int64_t end = std::min(axis.output, ceil_div(axis.input - first, axis.stride));
+    if (begin >= end) return;
+    from += begin * from_step;
+    to += (first + begin * axis.stride) * to_step;
+    reaches[i] = {end - begin, from_step, axis.stride * to_step};
   }
+  for (int64_t part = 0; part < parts; ++part)
+    add_reaches({reaches, axes.size()}, add, from + part, to + part);
 }
 
 class Col2Im {
@@ -99,6 +117,7 @@ class Col2Im {
     const Tensor x = frame.input(0), y = frame.output(0);
     const int64_t parts = parts_of(y.dtype()), taps = x.dim(1) / y.dim(1);
     const int64_t blocks = x.dim(2) * parts, area = product(y.dims().subspan(2)) * parts;
+    const RowFunction add = find_arithmetic_row(std::is_same_v<T, bool> ? "Or" : "Add", kDTypeOf<T>);
     const int64_t grain = (1 << 15) / (taps * blocks);
     frame.threads().parallel_ranges(y.dim(0) * y.dim(1), grain, [&](int64_t begin, int64_t end) {
       for (int64_t plane = begin; plane < end; ++plane) {
@@ -106,7 +125,7 @@ class Col2Im {
         std::memset(image, 0, area * sizeof(T));
         int64_t tap[KEEL_MAX_RANK] = {};
         for (int64_t index = 0; index < taps; ++index) {
-          add_tap(axes, tap, parts, x.data<T>() + (plane * taps + index) * blocks, blocks, image, area);
+          add_tap(axes, tap, parts, add, x.data<T>() + (plane * taps + index) * blocks, image);
           for (size_t i = axes.size(); i-- > 0;) {
             if (++tap[i] < axes[i].kernel) break;
             tap[i] = 0;

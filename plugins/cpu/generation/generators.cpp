@@ -3,6 +3,7 @@
 #include <keel/sdk/convert.hpp>
 #include <keel/sdk/rules/generation.hpp>
 
+#include "elementwise/row.hpp"
 #include "movement/plane.hpp"
 #include "movement/tiling.hpp"
 #include "operator.hpp"
@@ -10,25 +11,34 @@
 namespace keel::cpu {
 namespace {
 
-struct Range : RangeRule {
-  explicit Range(Setup& node) : RangeRule(node) {}
+class Range : public RangeRule {
+ public:
+  explicit Range(Setup& node) : RangeRule(node), add_(find_arithmetic_row("Add", node.output(0).dtype())) {}
 
   void run(const Progression& progression, Frame& frame) const {
     const Tensor output = frame.output(0);
     frame.threads().parallel_ranges(output.count(), 1 << 15, [&](int64_t begin, int64_t end) {
-      dispatch<int64_t, int32_t, int16_t, float, double>(output.dtype(), [=]<class T>(T) {
+      dispatch<int64_t, int32_t, int16_t, float, double>(output.dtype(), [=, this]<class T>(T) {
         T* to = output.data<T>();
         if constexpr (std::is_integral_v<T>) {
           const uint64_t delta = progression.integer_delta;
-          uint64_t value = progression.integer_start + begin * delta;
-#pragma GCC unroll 4
-          for (T& element : std::span(to + begin, to + end)) element = std::exchange(value, value + delta);
+          const uint64_t start = progression.integer_start + begin * delta;
+          // A few numbers are counted out, and vectors then add a multiple of the step to those.
+          const int64_t block = std::min<int64_t>(end - begin, 512);
+          for (int64_t i = 0; i < block; ++i) to[begin + i] = start + i * delta;
+          for (int64_t i = begin + block; i < end; i += block) {
+            const T offset = (i - begin) * delta;
+            add_.run({{{to + begin, 1}, {&offset, 0}}, to + i, std::min(block, end - i)});
+          }
         } else {
           for (int64_t i = begin; i < end; ++i) to[i] = progression.real_start + i * progression.real_delta;
         }
       });
     });
   }
+
+ private:
+  RowFunction add_;
 };
 
 struct ConstantOfShape : ConstantOfShapeRule {

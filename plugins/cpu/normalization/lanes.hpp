@@ -1,11 +1,15 @@
-// Walking the lanes of a tensor one element at a time, for operators and types that have no vector code.
+// Walking the lanes of a tensor: with vector loops for float32, and otherwise one element at a time.
 #pragma once
 
 #include <keel/sdk/rules/normalization.hpp>
 
+#include "normalization/lane_loops.hpp"
 #include "operator.hpp"
 
 namespace keel::cpu {
+
+// Runs the loops from input 0 to output 0.
+void run_lanes(const LaneLoops& loops, const Lanes& lanes, const Frame& frame);
 
 template <class T>
 struct Lane {

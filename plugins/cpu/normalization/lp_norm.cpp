@@ -18,16 +18,14 @@ class LpNorm {
   }
 
   void run(const Lanes& lanes, Frame& frame) const {
-    dispatch<float, double>(frame.output(0).dtype(), [&]<class T>(T) {
-      for_each_lane<T>(lanes, frame, [&](Lane<const T> x, Lane<T> y) {
-        double sum = 0;
-        for (int64_t i = 0; i < lanes.length; ++i) {
-          const double size = std::abs(x[i]);
-          sum += order_ == 1 ? size : size * size;
-        }
-        const double norm = order_ == 1 ? sum : std::sqrt(sum);
-        for (int64_t i = 0; i < lanes.length; ++i) y[i] = norm == 0 ? 0 : static_cast<T>(x[i] / norm);
-      });
+    if (frame.output(0).dtype() == DType::kFloat32) {
+      return run_lanes(lane_loops(order_ == 1 ? LaneFunction::kL1Norm : LaneFunction::kL2Norm), lanes, frame);
+    }
+    for_each_lane<double>(lanes, frame, [&](Lane<const double> x, Lane<double> y) {
+      double sum = 0;
+      for (int64_t i = 0; i < lanes.length; ++i) sum += order_ == 1 ? std::abs(x[i]) : x[i] * x[i];
+      const double norm = order_ == 1 ? sum : std::sqrt(sum);
+      for (int64_t i = 0; i < lanes.length; ++i) y[i] = norm == 0 ? 0 : x[i] / norm;
     });
   }
 

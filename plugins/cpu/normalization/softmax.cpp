@@ -3,15 +3,9 @@
 #include <cmath>
 
 #include "normalization/lanes.hpp"
-#include "normalization/softmax_lanes.hpp"
 
 namespace keel::cpu {
 namespace {
-
-// Elements that repay handing a task to another thread.
-constexpr int64_t kTaskElements = 8192;
-// Strided lanes go to a task in groups of this many: whole cache lines, and whole vectors.
-constexpr int64_t kTaskColumns = 64;
 
 class AlongLanes {
  public:
@@ -32,21 +26,7 @@ class Softmax : public AlongLanes {
 
   void run(const Lanes& lanes, Frame& frame) const {
     if (frame.output(0).dtype() == DType::kFloat64) return run_doubles(lanes, frame);
-    const auto* x = frame.input(0).data<float>();
-    auto* y = frame.output(0).data<float>();
-    const int64_t length = lanes.length;
-    const int64_t groups = ceil_div(lanes.inner, kTaskColumns);
-    const int64_t grain = kTaskElements / (length * std::min(lanes.inner, kTaskColumns));
-    frame.threads().parallel_ranges(lanes.outer * groups, grain, [&](int64_t begin, int64_t end) {
-      if (lanes.inner == 1)
-        return softmax_rows(x + begin * length, y + begin * length, end - begin, length, logarithm_);
-      for (int64_t group = begin; group < end; ++group) {
-        const int64_t column = group % groups * kTaskColumns;
-        const int64_t start = group / groups * length * lanes.inner + column;
-        softmax_columns(x + start, y + start, std::min(kTaskColumns, lanes.inner - column), length,
-                        lanes.inner, logarithm_);
-      }
-    });
+    run_lanes(lane_loops(logarithm_ ? LaneFunction::kLogSoftmax : LaneFunction::kSoftmax), lanes, frame);
   }
 
  private:
@@ -73,14 +53,14 @@ class Hardmax : public AlongLanes {
   using AlongLanes::AlongLanes;
 
   void run(const Lanes& lanes, Frame& frame) const {
-    dispatch<float, double>(frame.output(0).dtype(), [&]<class T>(T) {
-      for_each_lane<T>(lanes, frame, [&](Lane<const T> x, Lane<T> y) {
-        int64_t best = 0;
-        for (int64_t i = 1; i < lanes.length && !std::isnan(x[best]); ++i) {
-          if (!(x[i] <= x[best])) best = i;
-        }
-        for (int64_t i = 0; i < lanes.length; ++i) y[i] = i == best ? 1 : 0;
-      });
+    if (frame.output(0).dtype() == DType::kFloat32)
+      return run_lanes(lane_loops(LaneFunction::kHardmax), lanes, frame);
+    for_each_lane<double>(lanes, frame, [&](Lane<const double> x, Lane<double> y) {
+      int64_t best = 0;
+      for (int64_t i = 1; i < lanes.length && !std::isnan(x[best]); ++i) {
+        if (!(x[i] <= x[best])) best = i;
+      }
+      for (int64_t i = 0; i < lanes.length; ++i) y[i] = i == best ? 1 : 0;
     });
   }
 };

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <keel/sdk/convert.hpp>
 
+#include "cast/convert.hpp"
 #include "operator.hpp"
 #include "random/generator.hpp"
 
@@ -21,8 +21,8 @@ std::optional<uint32_t> seed_of(const Node& node) {
 }
 
 void read_reals(Tensor tensor, int64_t first, std::span<double> values) {
-  convert(tensor.dtype(), tensor.data<char>() + bytes_of(tensor.dtype(), first), DType::kFloat64,
-          values.data(), std::ssize(values));
+  convert_vectorised(tensor.dtype(), tensor.data<char>() + bytes_of(tensor.dtype(), first), DType::kFloat64,
+                     values.data(), std::ssize(values));
 }
 
 // Writes `count` elements from `first` on, in blocks that `draw(int64_t first, std::span<double>)` fills.
@@ -32,8 +32,8 @@ void fill(Tensor output, int64_t first, int64_t count, const Draw& draw) {
   for (const int64_t end = first + count; first < end; first += kBlock) {
     const int64_t size = std::min(kBlock, end - first);
     draw(first, std::span(block, size));
-    convert(DType::kFloat64, block, output.dtype(), output.data<char>() + bytes_of(output.dtype(), first),
-            size);
+    convert_vectorised(DType::kFloat64, block, output.dtype(),
+                       output.data<char>() + bytes_of(output.dtype(), first), size);
   }
 }
 
@@ -59,12 +59,13 @@ class Uniform {
   }
 
   void draw(Generator& generator, const Frame& frame, int64_t, std::span<double> values) const {
-    for (double& value : values) value = low_ + (high_ - low_) * generator.uniform();
+    generator.uniform(values);
+    for (double& value : values) value = low_ + (high_ - low_) * value;
     // Rounding to the output's type can reach the upper bound, which is excluded. The lower one is short of
     // just that share.
     double narrowed[kBlock];
-    convert(DType::kFloat64, values.data(), frame.output(0).dtype(), narrowed, std::ssize(values));
-    convert(frame.output(0).dtype(), narrowed, DType::kFloat64, values.data(), std::ssize(values));
+    convert_vectorised(DType::kFloat64, values.data(), frame.output(0).dtype(), narrowed, std::ssize(values));
+    convert_vectorised(frame.output(0).dtype(), narrowed, DType::kFloat64, values.data(), std::ssize(values));
     for (double& value : values) value = low_ < high_ && value >= high_ ? low_ : value;
   }
 
@@ -76,8 +77,10 @@ struct Bernoulli {
   explicit Bernoulli(const Node&) {}
 
   static void draw(Generator& generator, const Frame& frame, int64_t first, std::span<double> values) {
-    read_reals(frame.input(0), first, values);
-    for (double& value : values) value = generator.uniform() < value;
+    double chances[kBlock];
+    read_reals(frame.input(0), first, {chances, values.size()});
+    generator.uniform(values);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = values[i] < chances[i];
   }
 };
 
@@ -130,8 +133,9 @@ class Multinomial {
       require(total >= 1, "row ", row,
               " must have a finite log-probability, and none that is NaN or +infinity");
       fill(frame.output(0), row * samples_, samples_, [&](int64_t, std::span<double> classes) {
+        generator.uniform(classes);
         for (double& drawn : classes) {
-          drawn = std::upper_bound(sums.begin(), sums.end() - 1, generator.uniform() * total) - sums.begin();
+          drawn = std::upper_bound(sums.begin(), sums.end() - 1, drawn * total) - sums.begin();
         }
       });
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <optional>
 #include <random>
 #include <span>
@@ -9,21 +10,28 @@
 namespace keel::cpu {
 
 // The numbers of one run. They are those of NumPy's RandomState, which ONNX's reference draws from.
+// It is a Mersenne Twister of its own, because std::mt19937 makes them one at a time, and is ten times
+// slower. Draw only one kind from each.
 class Generator {
  public:
-  explicit Generator(uint32_t seed) : bits_(seed) {}
+  static constexpr int kWords = 624;
+
+  explicit Generator(uint32_t seed);
 
   // In [0, 1).
-  double uniform() {
-    const uint64_t high = bits_() >> 5;
-    return static_cast<double>(static_cast<int64_t>(high << 26 | bits_() >> 6)) * 0x1p-53;
-  }
-
-  // With mean 0 and deviation 1. They come in pairs, so an odd count wastes one.
-  void normal(std::span<double> values);
+  void uniform(std::span<double> values) { draw(values, false); }
+  // With mean 0 and deviation 1.
+  void normal(std::span<double> values) { draw(values, true); }
 
  private:
-  std::mt19937 bits_;
+  // The loops run on past the end by up to a vector.
+  static constexpr int kSlack = 16;
+
+  void draw(std::span<double> values, bool normal);
+
+  alignas(64) uint32_t state_[kWords + kSlack] = {};
+  alignas(64) double made_[kWords / 2 + kSlack];
+  size_t next_ = 0, end_ = 0;  // the part of made_ that is still to be drawn
 };
 
 // Gives each run of a kernel a generator of its own, also when runs overlap. With a seed, each new session

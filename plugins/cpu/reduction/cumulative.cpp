@@ -3,12 +3,15 @@
 #include <keel/sdk/scalar/binary.hpp>
 
 #include "operator.hpp"
+#include "reduction/fold.hpp"
 
 namespace keel::cpu {
 namespace {
 
 // Columns in a task. With less than a page of each row, threads prefetch the lines that others write.
 constexpr int64_t kWidest = 1024;
+// With fewer, a call for each row costs more than wide vectors save.
+constexpr int64_t kFewColumns = 16;
 
 // Some columns of a matrix, in the order in which their rows are visited.
 struct Strip {
@@ -47,8 +50,15 @@ void scan(const Strip& strip) {
     return;
   }
   TotalOf<T> totals[kWidest];
-  std::fill_n(totals, strip.columns, total);
+  std::fill_n(totals, round_up(strip.columns, kTotalsPadding), total);
   for (int64_t r = 0, at = strip.first; r < strip.rows; ++r, at += strip.step) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (strip.columns >= kFewColumns) {
+        const Fold fold = std::is_same_v<Combine, scalar::Mul> ? Fold::kProduct : Fold::kSum;
+        scan_row(in + at, out + at, totals, strip.columns, fold, strip.exclusive);
+        continue;
+      }
+    }
     int64_t c = 0;
     for (; c + 4 <= strip.columns; c += 4)
       accumulate<4, Combine>(in + at + c, out + at + c, totals + c, strip.exclusive);
@@ -89,14 +99,15 @@ class Cumulative {
     constexpr int64_t kTaskElements = 8192;
     const int64_t rows = matrices.rows;
     const int64_t columns = matrices.columns;
-    const int64_t strips = ceil_div(columns, kWidest);
-    const int64_t grain = kTaskElements / (rows * std::min(columns, kWidest));
+    const int64_t width = round_up(ceil_div(columns, ceil_div(columns, kWidest)), kTotalsPadding);
+    const int64_t strips = ceil_div(columns, width);
+    const int64_t grain = kTaskElements / (rows * std::min(columns, width));
     frame.threads().parallel_ranges(matrices.count * strips, grain, [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t column = task % strips * kWidest;
+        const int64_t column = task % strips * width;
         const int64_t row = task / strips * rows + (reverse_ ? rows - 1 : 0);
         scan_({frame.input(0).data(), frame.output(0).data(), row * columns + column,
-               reverse_ ? -columns : columns, rows, std::min(kWidest, columns - column), exclusive_});
+               reverse_ ? -columns : columns, rows, std::min(width, columns - column), exclusive_});
       }
     });
   }

@@ -40,6 +40,13 @@ FoldLoops find_scalar_fold(Fold fold, bool along_rows, sdk::DType dtype);
 // Rounds each total, times `scale`, to float32.
 void store_totals(const double* totals, double scale, float* out, int64_t count);
 
+void take_roots(double* totals, int64_t count);
+
+// One row of a running kSum or kProduct down columns. `out`, which may be `in`, gets the totals from before
+// it if `exclusive`, and otherwise the new ones. `totals` is padded to a multiple of kTotalsPadding.
+inline constexpr int64_t kTotalsPadding = 16;
+void scan_row(const float* in, float* out, double* totals, int64_t count, Fold fold, bool exclusive);
+
 // Adds a partial result to a total.
 template <Fold kFold, class T>
 T merge(T total, T part) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "cast/convert.hpp"
+#include "movement/plane.hpp"
 #include "operator.hpp"
 #include "reduction/schedule.hpp"
 
@@ -106,8 +107,8 @@ class Reduce {
     double shifts[kMostTotals];
     FoldMatrix matrix{};
     const auto fold = [&](const FoldLoops& with, Total start) {
-      std::memset(totals, 0, task.outputs * sizeof(Total));
-      if (start != 0) std::fill_n(totals, task.outputs, start);
+      fill_units(reinterpret_cast<const std::byte*>(&start), reinterpret_cast<std::byte*>(totals),
+                 sizeof(Total), task.outputs);
       for (int64_t i = 0; i < schedule.matrix_count(); ++i) {
         matrix = schedule.matrix(task, i, input, size_of(folded_));
         matrix.totals = totals;
@@ -137,12 +138,11 @@ class Reduce {
   }
 
   void finish(std::span<Total> totals, int64_t terms, Tensor output, int64_t first) const {
-    if (op_.finish == Finish::kRoot) {
-      for (Total& total : totals) total = std::sqrt(total);
-    } else if (op_.finish == Finish::kLog) {
-      for (Total& total : totals) total = std::log(total);
-    }
     if constexpr (scalar::Real<Total>) {
+      if (op_.finish == Finish::kRoot) take_roots(totals.data(), totals.size());
+      if (op_.finish == Finish::kLog) {
+        for (Total& total : totals) total = std::log(total);
+      }
       if (dtype_ == DType::kFloat32) {
         const double scale = op_.finish == Finish::kMean ? 1.0 / terms : 1;
         return store_totals(totals.data(), scale, output.data<float>() + first, totals.size());

@@ -2,6 +2,7 @@
 // error of a sum does not grow with its length.
 #include <algorithm>
 
+#include "movement/short_rows.hpp"
 #include "reduction/fold.hpp"
 #include "simd/targets.hpp"
 
@@ -62,10 +63,15 @@ struct Lanes {
   }
   static HWY_INLINE void deposit(const float* parts, double* totals, int64_t count) {
     int64_t i = 0;
-    for (; !kExtreme && i + kDoubleLanes <= count; i += kDoubleLanes) {
+    for (; i + kDoubleLanes <= count; i += kDoubleLanes) {
       const auto part = hn::PromoteTo(kDoubles, hn::LoadU(kHalf, parts + i));
       const auto total = hn::LoadU(kDoubles, totals + i);
-      hn::StoreU(kFold == Fold::kProduct ? hn::Mul(total, part) : hn::Add(total, part), kDoubles, totals + i);
+      auto merged = kFold == Fold::kProduct ? hn::Mul(total, part) : hn::Add(total, part);
+      if constexpr (kExtreme) {
+        const auto ahead = kFold == Fold::kMax ? hn::Gt(total, part) : hn::Lt(total, part);
+        merged = hn::IfThenElse(hn::Or(ahead, hn::IsNaN(total)), total, part);
+      }
+      hn::StoreU(merged, kDoubles, totals + i);
     }
     for (; i < count; ++i) totals[i] = merge<kFold, double>(totals[i], parts[i]);
   }
@@ -80,10 +86,28 @@ struct Lanes {
   }
 };
 
+template <Fold kFold>
+HWY_NOINLINE void fold_columns(const FoldMatrix& matrix);
+
+// Calls `body(first row, turned)` for blocks of rows, which are the columns of `turned`.
+template <class Body>
+HWY_INLINE void turn_rows(const FoldMatrix& matrix, const Body& body) {
+  ShortRows block(matrix.columns);
+  for (int64_t r = 0; r < matrix.rows; r += ShortRows::kMostRows) {
+    const int64_t rows = std::min(matrix.rows - r, ShortRows::kMostRows);
+    block.read(static_cast<const float*>(matrix.data) + r * matrix.stride, rows, matrix.stride);
+    body(r, FoldMatrix{block.columns, matrix.columns, rows, ShortRows::kStride,
+                       static_cast<double*>(matrix.totals) + r, matrix.shifts ? matrix.shifts + r : nullptr});
+  }
+}
+
 // Takes a vector's worth of rows at a time, which share the work of joining lanes.
 template <Fold kFold>
 HWY_FLATTEN void fold_rows(const FoldMatrix& matrix) {
   using L = Lanes<kFold>;
+  if (ShortRows::pay(matrix.rows, matrix.columns)) {
+    return turn_rows(matrix, [](int64_t, const FoldMatrix& turned) HWY_ATTR { fold_columns<kFold>(turned); });
+  }
   HWY_ALIGN float parts[kLanes * kLanes];
   for (int64_t r = 0; r < matrix.rows; r += kLanes) {
     const int64_t height = std::min(matrix.rows - r, kLanes);
@@ -102,7 +126,7 @@ HWY_FLATTEN void fold_rows(const FoldMatrix& matrix) {
 }
 
 template <Fold kFold>
-HWY_FLATTEN void fold_columns(const FoldMatrix& matrix) {
+HWY_NOINLINE HWY_FLATTEN void fold_columns(const FoldMatrix& matrix) {
   using L = Lanes<kFold>;
   const int64_t columns = matrix.columns;
   // Many narrow rows that follow one another are read kLanes at a time, as one row of whole vectors.
@@ -141,9 +165,33 @@ HWY_FLATTEN void fold_columns(const FoldMatrix& matrix) {
   }
 }
 
-HWY_INLINE auto matches(Floats x, Floats best) { return hn::Or(hn::Eq(x, best), hn::IsNaN(x)); }
+template <class Vector>
+HWY_INLINE auto matches(Vector x, Vector best) {
+  return hn::Or(hn::Eq(x, best), hn::IsNaN(x));
+}
+
+// For columns of few rows, in which a match is no rare event.
+void locate_in_short_columns(const FoldMatrix& matrix, bool last, int64_t* indices) {
+  constexpr hn::RebindToSigned<decltype(kDoubles)> kLongs;
+  for (int64_t c = 0; c < matrix.columns; c += kDoubleLanes) {
+    const size_t count = matrix.columns - c;
+    const auto best = hn::LoadN(kDoubles, static_cast<const double*>(matrix.totals) + c, count);
+    auto index = hn::Zero(kLongs);
+    for (int64_t i = 0; i < matrix.rows; ++i) {
+      const int64_t r = last ? i : matrix.rows - 1 - i;
+      const auto x = hn::PromoteTo(
+          kDoubles, hn::LoadN(kHalf, static_cast<const float*>(matrix.data) + r * matrix.stride + c, count));
+      index = hn::IfThenElse(hn::RebindMask(kLongs, matches(x, best)), hn::Set(kLongs, r), index);
+    }
+    hn::StoreN(index, kLongs, indices + c, count);
+  }
+}
 
 void locate_in_rows(const FoldMatrix& matrix, bool last, int64_t* indices) {
+  if (ShortRows::pay(matrix.rows, matrix.columns)) {
+    return turn_rows(matrix, [&](int64_t first, const FoldMatrix& turned)
+                                 HWY_ATTR { locate_in_short_columns(turned, last, indices + first); });
+  }
   const int64_t columns = matrix.columns;
   for (int64_t r = 0; r < matrix.rows; ++r) {
     const float* row = static_cast<const float*>(matrix.data) + r * matrix.stride;
@@ -163,6 +211,7 @@ void locate_in_rows(const FoldMatrix& matrix, bool last, int64_t* indices) {
 
 // Every match is written, in an order that leaves the wanted one.
 void locate_in_columns(const FoldMatrix& matrix, bool last, int64_t* indices) {
+  if (matrix.rows <= ShortRows::kLongest) return locate_in_short_columns(matrix, last, indices);
   const int64_t columns = matrix.columns;
   HWY_ALIGN float best[kMostTotals];
   std::copy_n(static_cast<const double*>(matrix.totals), columns, best);
@@ -191,6 +240,30 @@ void scale_totals(const double* totals, double scale, float* out, int64_t count)
   for (; i < count; ++i) out[i] = static_cast<float>(totals[i] * scale);
 }
 
+void root_totals(double* totals, int64_t count) {
+  for (int64_t i = 0; i < count; i += kDoubleLanes) {
+    hn::StoreN(hn::Sqrt(hn::LoadN(kDoubles, totals + i, count - i)), kDoubles, totals + i, count - i);
+  }
+}
+
+void advance_totals(const float* in, float* out, double* totals, int64_t count, Fold fold, bool exclusive) {
+  const auto advance = [&](Floats terms, auto promote, double* at) HWY_ATTR {
+    const auto before = hn::LoadU(kDoubles, at);
+    const auto after =
+        fold == Fold::kProduct ? hn::Mul(before, promote(terms)) : hn::Add(before, promote(terms));
+    hn::StoreU(after, kDoubles, at);
+    return hn::DemoteTo(kHalf, exclusive ? before : after);
+  };
+  const auto lower = [](Floats x) HWY_ATTR { return hn::PromoteLowerTo(kDoubles, x); };
+  const auto upper = [](Floats x) HWY_ATTR { return hn::PromoteUpperTo(kDoubles, x); };
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats terms = load(in + i, count - i);
+    store(hn::Combine(kFloats, advance(terms, upper, totals + i + kDoubleLanes),
+                      advance(terms, lower, totals + i)),
+          out + i, count - i);
+  }
+}
+
 FoldLoops find_float_fold(Fold fold, bool along_rows) {
   return {
       visit_fold(fold, [&]<Fold kFold>() { return along_rows ? &fold_rows<kFold> : &fold_columns<kFold>; }),
@@ -205,6 +278,14 @@ namespace keel::cpu {
 
 HWY_EXPORT(find_float_fold);
 HWY_EXPORT(scale_totals);
+HWY_EXPORT(root_totals);
+HWY_EXPORT(advance_totals);
+
+void take_roots(double* totals, int64_t count) { HWY_DYNAMIC_DISPATCH(root_totals)(totals, count); }
+
+void scan_row(const float* in, float* out, double* totals, int64_t count, Fold fold, bool exclusive) {
+  HWY_DYNAMIC_DISPATCH(advance_totals)(in, out, totals, count, fold, exclusive);
+}
 
 void store_totals(const double* totals, double scale, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(scale_totals)(totals, scale, out, count);

@@ -47,8 +47,29 @@ int Stencils<T>::taps_along(T position, int64_t size, Tap* taps) const {
 }
 
 template <class T>
+bool Stencils<T>::add_inside_plane(const T* position, T factor) {
+  if (dims_.size() != 2 || sampler_.filter.mode != Filter::kLinear) return false;
+  const T y = position[0], x = position[1];
+  const int64_t height = dims_[0], width = dims_[1];
+  if (!(y >= 0 && x >= 0 && y < static_cast<T>(height) && x < static_cast<T>(width))) return false;
+  const auto row = static_cast<int64_t>(y), column = static_cast<int64_t>(x);
+  if (row + 1 >= height || column + 1 >= width) return false;
+  const T down = y - row, right = x - column, upper = factor * (1 - down), lower = factor * down;
+  const int64_t offset = row * width + column;
+  Tap* taps = taps_ + starts_[count_];
+  taps[0] = {offset, upper * (1 - right)};
+  taps[1] = {offset + 1, upper * right};
+  taps[2] = {offset + width, lower * (1 - right)};
+  taps[3] = {offset + width + 1, lower * right};
+  starts_[count_ + 1] = starts_[count_] + 4;
+  ++count_;
+  return true;
+}
+
+template <class T>
 void Stencils<T>::add(const T* position, T factor) {
   Tap* taps = taps_ + starts_[count_];
+  if (add_inside_plane(position, factor)) return;
   taps[0] = {0, factor};
   int64_t count = 1;
   for (size_t axis = 0; axis < dims_.size(); ++axis) {
@@ -73,10 +94,15 @@ void Stencils<T>::read_together(const T* images, T* values, int64_t stride, int6
   const int64_t area = sdk::product(dims_) * parts;
   for (int64_t point = 0; point < count_; ++point) {
     T sums[kChannels] = {};
-    for (const Tap& tap : of(point)) {
+    const auto gather = [&](auto taps) {
 #pragma GCC unroll 4
-      for (int i = 0; i < kChannels; ++i) sums[i] += tap.weight * images[i * area + tap.offset * parts];
-    }
+      for (const Tap& tap : taps) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kChannels; ++i) sums[i] += tap.weight * images[i * area + tap.offset * parts];
+      }
+    };
+    const std::span taps = of(point);
+    taps.size() == 4 ? gather(taps.template first<4>()) : gather(taps);
 #pragma GCC unroll 4
     for (int i = 0; i < kChannels; ++i) values[(i * stride + point) * parts] = sums[i];
   }

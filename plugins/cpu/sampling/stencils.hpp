@@ -52,6 +52,8 @@ class Stencils {
  private:
   // An element of an axis, or -1 for the padding's zero.
   int64_t locate(int64_t index, int64_t size) const;
+  // The usual point: bilinear, with all four taps in the image. Returns false for any other.
+  bool add_inside_plane(const T* position, T factor);
   int taps_along(T position, int64_t size, Tap* taps) const;
   template <int kChannels>
   void read_together(const T* images, T* values, int64_t stride, int64_t parts) const;

@@ -60,6 +60,20 @@ def test_vectorised_pairs(tmp_path, env):
         integers = rng.integers(limits.min, limits.max, 333, dtype, endpoint=True)
         reals = rng.uniform(limits.min, limits.max, 333).astype(np.float32)
         cases += [cast(integers, integers.astype(np.float32)), cast(reals, reals.astype(dtype))]
+    # The first two round the wrong way if they go through float64.
+    longs = np.append(
+        [2**60 + 2**36 + 1, -(2**60 + 2**36 + 1), -(2**63), 2**32, 0], rng.integers(-(2**62), 2**62, 99)
+    )
+    longs = np.append(longs, longs >> rng.integers(63, size=longs.size))
+    cases += [cast(longs, longs.astype(dtype)) for dtype in (np.float32, np.int32, bool)]
+    for x in longs.astype(np.int32), longs.astype(np.uint8), longs % 3 == 0:
+        cases += [cast(x, x.astype(dtype)) for dtype in (np.int32, np.int64, bool)]
+    reals = np.append([0, -0.0, np.nan, np.inf, 1e300, -1e300, 1e-42, 1e-300], rng.normal(0, 1e3, 99))
+    singles = rounded(reals, np.float32)
+    cases += [cast(reals, singles), *(cast(singles, singles.astype(dtype)) for dtype in (np.float64, bool))]
+    huge = np.array([np.nan, np.inf, -np.inf, 2.0**63, -1e19, 2.0**62, -(2.0**40), -7.9, 0.9] * 3, np.float32)
+    most = 2**63 - 1
+    cases.append(cast(huge, np.array([0, most, ~most, most, ~most, 2**62, -(2**40), -7, 0] * 3)))
     undefined = np.array([np.nan, np.inf, -np.inf, 3e9, -3e9] * 5, np.float32)
     cases.append(cast(undefined, np.array([0, 2**31 - 1, -(2**31), 2**31 - 1, -(2**31)] * 5, np.int32)))
     check(tmp_path, cases, env=env)

@@ -94,6 +94,8 @@ BINARY = [
     ("BitShift", {"direction": "RIGHT"}, np.right_shift),
 ]
 
+HOT = {"uint8", "int16", "int32", "int64", "float64", "Exp float64", "Log float64", "Tanh float64"}
+
 
 def case(op, inputs, expected, opset=OPSET, constants=(), **attributes):
     rtol = rtol_of(expected.dtype)
@@ -113,12 +115,14 @@ def function_cases(vectorised):
     cases = []
     for op, attributes, function in UNARY + BINARY:
         for dtype in allowed_dtypes(op, OPSET):
-            if (dtype in (FLOAT32, bool, np.int64)) != vectorised:
+            binary = (op, attributes, function) in BINARY
+            hot = dtype in (FLOAT32, bool) or (binary and dtype.name in HOT) or f"{op} {dtype}" in HOT
+            if hot != vectorised:
                 continue
             inputs = [sample(rng, dtype, 203, edges=op != "Shrink" or is_real(dtype))]
-            if (op, attributes, function) in BINARY:
+            if binary:
                 inputs.append(sample(rng, dtype, 203))
-            elif dtype == FLOAT32:
+            elif vectorised and is_real(dtype):
                 wide = 10 ** rng.uniform(-30, 30, 200) * rng.choice([-1, 1], 200)
                 inputs[0] = np.concatenate([inputs[0], wide, rng.uniform(-100, 100, 200)], dtype=dtype)
             if op in ("Div", "Mod") and not is_real(dtype):
@@ -134,6 +138,18 @@ def test_vectorised_types(tmp_path, env):
 
 def test_other_types(tmp_path):
     check(tmp_path, function_cases(vectorised=False))
+
+
+@each_instruction_set
+def test_long_rows_at_every_alignment(tmp_path, env):
+    rng = np.random.default_rng(5)
+    cases = []
+    for dtype in FLOAT32, np.dtype(np.uint8), np.dtype(np.int64):
+        inputs = [sample(rng, dtype, 65, 1031), sample(rng, dtype, 65, 1)]
+        cases += [
+            case(op, inputs, exactly(f, *inputs)) for op, f in (("Mul", np.multiply), ("Less", np.less))
+        ]
+    check(tmp_path, cases, env=env)
 
 
 def test_integer_division(tmp_path):

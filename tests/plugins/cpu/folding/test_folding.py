@@ -4,8 +4,8 @@ from tests.cases import Case, check, node_model
 from tests.plugins.cpu.arithmetic import allowed_dtypes, rtol_of, sample
 
 
-def random_col2im(rng, dtype, rank):
-    image, block = rng.integers(5, 8, rank), rng.integers(1, 4, rank)
+def random_col2im(rng, dtype, rank, widest=8):
+    image, block = rng.integers(widest - 3, widest, rank), rng.integers(1, 4, rank)
     strides, dilations, pads = (
         rng.integers(1, 4, rank),
         rng.integers(1, 3, rank),
@@ -30,6 +30,7 @@ def test_col2im(tmp_path):
     rng = np.random.default_rng(1)
     dtypes = [dtype for dtype in allowed_dtypes("Col2Im", 18) if dtype.kind != "O"]
     cases = [random_col2im(rng, dtype, rank) for dtype in dtypes for rank in (1, 2, 3, 4)]
+    cases += [random_col2im(rng, dtype, rank, 40) for dtype in dtypes for rank in (1, 1, 1, 1, 2)]
     x = np.zeros((1, 4, 9), np.float32)
     for image, block, error in (
         ([4, 5], [2, 2], "blocks of"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.cases import Case, check, node_model
+from tests.plugins.cpu.arithmetic import each_instruction_set
 from tests.plugins.cpu.patterns import Pattern, check_patterns
 
 FLOATS = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -59,6 +60,25 @@ def test_softmax_of_extreme_values(tmp_path, dtype):
             cases.append(close(f"{op} {axis}", node_model(op, [x], axis=axis), [x], [y]))
     empty = np.zeros((2, 0), dtype)
     check(tmp_path, [*cases, close("empty", node_model("Softmax", [empty]), [empty], [empty])])
+
+
+@each_instruction_set
+def test_lanes_of_every_length_and_direction(tmp_path, env):
+    random = np.random.default_rng(5)
+    cases = []
+    for length in 1, 2, 3, 5, 12, 13, 37:
+        rows = random.integers(-3, 4, (531, length)).astype(np.float32)
+        rows[1], rows[2], rows[3], rows[4, -1], rows[530, 0] = 0, 1e30, 1e-30, np.nan, np.nan
+        logs = log_softmax(rows, 1)
+        results = [("Softmax", None, np.exp(logs)), ("LogSoftmax", None, logs)]
+        results.append(("Hardmax", None, np.eye(length)[rows.argmax(1)]))
+        for order in 1, 2:
+            norms = np.linalg.norm(rows.astype(np.float64), order, axis=1, keepdims=True)
+            results.append(("LpNormalization", order, rows / np.where(norms == 0, 1, norms)))
+        for (op, order, y), (axis, turn) in itertools.product(results, enumerate([np.transpose, np.asarray])):
+            model = node_model(op, [turn(rows)], axis=axis, p=order)
+            cases.append(close(f"{op} {order} {length} {axis}", model, [turn(rows)], [turn(y)]))
+    check(tmp_path, cases, "--threads", "2", env=env)
 
 
 @FLOATS

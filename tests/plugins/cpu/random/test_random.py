@@ -5,7 +5,7 @@ from onnx import helper
 
 from tests.cases import Case, check, node_model
 from tests.command import Shell
-from tests.plugins.cpu.arithmetic import allowed_dtypes, rtol_of, sample
+from tests.plugins.cpu.arithmetic import allowed_dtypes, each_instruction_set, rtol_of, sample
 
 SEED = 7
 
@@ -39,6 +39,13 @@ def test_normal_and_uniform(tmp_path):
             cases.append(seeded("RandomUniform", [], uniform, low=-1.0, high=3.0, shape=shape))
     cases.append(seeded("RandomNormal", [], np.zeros((0, 2), np.float32), shape=[0, 2]))
     check(tmp_path, cases)
+
+
+@each_instruction_set
+def test_long_streams_in_float64(tmp_path, env):
+    shape = [20_001]
+    cases = [seeded("RandomNormal", [], state().normal(size=shape), shape=shape)]
+    check(tmp_path, [*cases, seeded("RandomUniform", [], state().uniform(size=shape), shape=shape)], env=env)
 
 
 def test_bernoulli_and_multinomial(tmp_path):

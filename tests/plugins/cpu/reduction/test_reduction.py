@@ -93,6 +93,11 @@ def float32_cases():
     for axis in 0, 1:
         cases += [reduce(op, special, [axis]) for op in REDUCTIONS]
         cases += [arg(op, special, axis, last) for op in ("ArgMax", "ArgMin") for last in (0, 1)]
+    for length in 2, 3, 4, 7, 12:
+        short = rng.integers(1, 4, (1301, length)).astype(np.float32)
+        short.flat[::41], short.flat[::53], short[9] = np.nan, np.inf, -np.inf
+        cases += [reduce(op, short, [1]) for op in REDUCTIONS]
+        cases += [arg(op, short, 1, last) for op in ("ArgMax", "ArgMin") for last in (0, 1)]
     for op in ["ArgMax", "ArgMin"] * 15:
         x = rng.integers(-20, 1, random_shape(rng, 100_000)).astype(np.float32)
         cases.append(arg(op, x, int(rng.integers(-x.ndim, x.ndim)), int(rng.integers(2))))
@@ -145,6 +150,19 @@ def test_axes(tmp_path):
         cases.append(Case(error, node_model("ReduceSum", inputs), inputs, error=error))
     cases.append(Case("no index", node_model("ArgMax", [x[:0]]), [x[:0]], error="empty"))
     check(tmp_path, cases)
+
+
+@each_instruction_set
+def test_cumulative_down_wide_columns(tmp_path, env):
+    x, axis = np.random.default_rng(15).uniform(0.5, 1.5, (9, 2051)).astype(np.float32), np.array(0)
+    cases = []
+    for op, function in ("CumSum", np.add), ("CumProd", np.multiply):
+        for exclusive, terms in enumerate([x, np.insert(x[:-1], 0, function.identity, 0)]):
+            model = node_model(op, [x, axis], opset=OPSET, exclusive=exclusive)
+            cases.append(
+                Case(f"{op} {exclusive}", model, [x, axis], [exactly(function.accumulate, terms)], rtol=2e-7)
+            )
+    check(tmp_path, cases, "--threads", "2", env=env)
 
 
 def test_cumulative(tmp_path):

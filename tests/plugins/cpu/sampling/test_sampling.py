@@ -12,6 +12,27 @@ def grid_sample(x, grid, outputs, *, error=None, rtol=1e-4, **attributes):
     return Case(name, model, [x, grid], outputs, rtol=rtol, atol=3e-5, error=error)
 
 
+def test_affine_grid(tmp_path):
+    rng = np.random.default_rng(9)
+    cases = []
+    for size, corners, dtype in itertools.product(
+        [(1, 3, 5, 7), (3, 1, 90, 101), (1, 1, 2, 3, 4), (2, 1, 4, 1, 1), (0, 1, 2, 2)],
+        [0, 1],
+        [np.float32, np.float64],
+    ):
+        rank = len(size) - 2
+        theta = rng.standard_normal((size[0], rank, rank + 1)).astype(dtype)
+        axes = [np.linspace(-1, 1, n) if corners else (2 * np.arange(n) + 1) / n - 1 for n in size[2:]]
+        points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(size[2:])], axis=-1)
+        grid, inputs = np.einsum("nij,...j->n...i", theta, points).astype(dtype), [theta, np.array(size)]
+        model = node_model("AffineGrid", inputs, align_corners=corners)
+        cases.append(Case(f"{size} {corners} {dtype}", model, inputs, [grid], rtol=1e-6, atol=1e-7))
+    for size, error in ((2, 1, 4, 4), "theta is"), ((1, 1, 4), "4 or 5"), ((1, 1, -4, 4), "negative"):
+        inputs = [np.ones((1, 2, 3), np.float32), np.array(size)]
+        cases.append(Case(error, node_model("AffineGrid", inputs), inputs, error=error))
+    check(tmp_path, cases, "--threads", "2")
+
+
 def test_grid_sample(tmp_path):
     rng = np.random.default_rng(1)
     cases = []
