@@ -236,7 +236,12 @@ def einsum(size: Size) -> Rows:
     yield Row("Einsum, a weight", x, Weight(other(n + 2, n)), equation="ij,jk->ik")
     yield Row("Einsum, a transposed weight, 3 rows", x[:3], Weight(other(3 * n, n + 2)), equation="ij,kj->ik")
     yield Row("Einsum, a weight by heads", heads[:1, :9], Weight(other(5, 33, n)), equation="bthd,hdo->bto")
-    yield Row("Einsum, a large weight, 33 rows", normal(33, 4 * n), Weight(other(4 * n, 4 * n)), equation="ij,jk->ik")
+    yield Row(
+        "Einsum, a large weight, 33 rows",
+        normal(33, 4 * n),
+        Weight(other(4 * n, 4 * n)),
+        equation="ij,jk->ik",
+    )
     yield Row("Einsum, scores", heads, -heads, equation="bqhd,bkhd->bhqk")
     yield Row("Einsum, row dots", x, -x, equation="ij,ij->i")
     yield Row("Einsum, outer", x[0], x[1], equation="i,j->ij")
