@@ -115,7 +115,7 @@ std::optional<DimList> infer_content(Inference& node) {
   Content content = movement(node, sdk::product(*dims));
   if (!content || std::ssize(*content) != sdk::product(*dims)) return std::nullopt;
   if (dtype == DType::kInt32) {
-    for (Dim& element : *content) element.value = static_cast<int32_t>(element.value);
+    for (Dim& element : *content) element = node.math.to_int32(element);
   }
   return content;
 }

@@ -34,6 +34,8 @@ int64_t apply(Operation operation, int64_t a, int64_t b) {
       return a == 1 ? b : a;
     case Operation::kOr:
       return a != 0 ? a : b;
+    case Operation::kInt32:
+      return static_cast<int32_t>(a);
     default:
       return a;
   }
@@ -58,7 +60,8 @@ uint32_t Symbols::atom_id(const Atom& atom) {
     atoms_.push_back(atom);
     atom_is_nonnegative_.push_back(atom.operation == Operation::kMax
                                        ? std::ranges::any_of(atom.operands, nonnegative)
-                                       : std::ranges::all_of(atom.operands, nonnegative));
+                                       : atom.operation != Operation::kInt32 &&
+                                             std::ranges::all_of(atom.operands, nonnegative));
   }
   return entry->second;
 }
@@ -181,8 +184,22 @@ Dim Symbols::first_nonzero(Dim a, Dim b) {
   return make(Atom{Operation::kOr, {a, b}});
 }
 
+Dim Symbols::to_int32(Dim dim) {
+  if (dim.is_constant()) return static_cast<int32_t>(dim.value);
+  const Atom* atom = as_atom(dim);
+  if (expressions_[dim.id].is_size || (atom && atom->operation == Operation::kInt32)) return dim;
+  const auto [factors, coefficient] = as_term(dim);
+  const Atom& first = atoms_[factors[0]];
+  const bool counts_elements = coefficient == 1 && std::ranges::adjacent_find(factors) == factors.end() &&
+                               std::ranges::all_of(factors, [&](uint32_t factor) {
+                                 return atoms_[factor].operation == Operation::kSymbol &&
+                                        atoms_[factor].operands[0] == first.operands[0];
+                               });
+  return counts_elements ? dim : make(Atom{Operation::kInt32, {dim, 0}});
+}
+
 void Symbols::mark_size(Dim dim) {
-  if (!dim.is_constant()) expressions_[dim.id].nonnegative = true;
+  if (!dim.is_constant()) expressions_[dim.id].nonnegative = expressions_[dim.id].is_size = true;
 }
 
 bool Symbols::is_nonnegative(Dim dim) const {
@@ -193,6 +210,7 @@ Dim Symbols::rebuild(const Atom& atom) {
   if (atom.operation == Operation::kSymbol) return make(atom);
   Dim result = unless_empty(atom.operands[0]);
   if (atom.operation == Operation::kOr) return result;
+  if (atom.operation == Operation::kInt32) return to_int32(result);
   for (const Dim operand : std::span(atom.operands).subspan(1)) {
     const Dim next = unless_empty(operand);
     result = atom.operation == Operation::kAdd      ? add(result, next)

@@ -40,6 +40,7 @@ enum class Operation : uint8_t {
   kMax,
   kBroadcast,
   kOr,     // the first, unless it is zero: how Reshape reads its target
+  kInt32,  // the first, wrapped to 32 bits
   kGroup,  // a sum, used as a factor
 };
 
@@ -75,6 +76,10 @@ class Symbols {
   // The size that two sizes broadcast to, in a run that succeeds.
   Dim broadcast(Dim a, Dim b);
   Dim first_nonzero(Dim a, Dim b);
+  // Wraps to 32 bits. The size of a tensor's axis, or of several of them together, is taken to fit: graphs
+  // from TensorFlow pass every size through int32, and would otherwise lose their shapes and with them their
+  // fusions.
+  Dim to_int32(Dim dim);
 
   // Notes that `dim` is the size of some tensor.
   void mark_size(Dim dim);
@@ -99,6 +104,7 @@ class Symbols {
   struct Expression {
     Polynomial polynomial;
     bool nonnegative = false;
+    bool is_size = false;
   };
 
   Dim make(Polynomial polynomial);

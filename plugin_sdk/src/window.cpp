@@ -14,19 +14,17 @@ void require_range(const char* name, Ints values, int64_t least) {
   }
 }
 
-Dims read_list(const Node& node, const char* name, int64_t least) {
+Ints read_list(const Node& node, const char* name, int64_t least) {
   require_range(name, node.get_ints(name), least);
   return node.get_ints(name);
 }
 
-void require_length(const char* name, const Dims& list, size_t length) {
+void require_length(const char* name, Ints list, size_t length) {
   require(list.empty() || list.size() == length, name, " is ", list, ", but the input's rank calls for ",
           length, " values");
 }
 
-int64_t at_or(const Dims& list, size_t index, int64_t fallback) {
-  return list.empty() ? fallback : list[index];
-}
+int64_t at_or(Ints list, size_t index, int64_t fallback) { return list.empty() ? fallback : list[index]; }
 
 int64_t floor_div(int64_t value, int64_t divisor) {
   return value >= 0 ? value / divisor : -ceil_div(-value, divisor);
@@ -37,6 +35,20 @@ void split_padding(WindowAxis& axis, int64_t total, bool upper) {
   axis.pad_begin = upper ? total / 2 : total - total / 2;
   axis.pad_end = total - axis.pad_begin;
 }
+
+void check_output_size(std::span<const WindowAxis> axes) {
+  Dims dims;
+  for (const WindowAxis& axis : axes) dims.push_back(axis.output);
+  checked_product(dims);
+}
+
+Window window_of_rank(size_t rank) {
+  require(rank >= 1 && rank <= kMaxSpatialRank, "the input must have a batch axis, a channel axis and 1 to ",
+          kMaxSpatialRank, " spatial axes");
+  return {.rank = static_cast<int>(rank)};
+}
+
+std::span<WindowAxis> used_axes(Window& window) { return std::span(window.axes).last(window.rank); }
 
 }  // namespace
 
@@ -51,23 +63,49 @@ WindowRule::WindowRule(const Node& node)
                     ? AutoPad::kExplicit
                     : static_cast<AutoPad>(
                           node.get_choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))),
-      ceil_mode_(node.get_int("ceil_mode", 0) != 0),
+      // The definition's sizes under auto_pad are the same with and without it.
+      ceil_mode_(node.get_int("ceil_mode", 0) != 0 && auto_pad_ == AutoPad::kExplicit),
       kernel_(read_list(node, "kernel_shape", 1)),
       strides_(read_list(node, "strides", 1)),
       dilations_(read_list(node, "dilations", 1)),
-      pads_(read_list(node, "pads", 0)),
       output_padding_(read_list(node, "output_padding", 0)),
-      output_shape_(read_list(node, "output_shape", 0)) {}
+      output_shape_(read_list(node, "output_shape", 0)) {
+  const Ints pads = read_list(node, "pads", 0);
+  pads_.assign(pads.begin(), pads.end());
+}
+
+bool WindowRule::fits(const Node& node) {
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    if (node.input(i) && node.input(i).rank() > 2 + kMaxSpatialRank) return false;
+  }
+  return node.get_ints("kernel_shape").size() <= kMaxSpatialRank;
+}
 
 void WindowRule::check(const Node& node) {
-  if (node.input(0) && node.input(0).rank() > 2 + kMaxSpatialRank) {
-    refuse("more than ", kMaxSpatialRank, " spatial axes are not supported");
-  }
+  if (!fits(node)) refuse("more than ", kMaxSpatialRank, " spatial axes are not supported");
 }
 
 Window WindowRule::without_sizes(size_t rank, Ints kernel) const {
-  require(rank >= 1 && rank <= kMaxSpatialRank, "the input must have a batch axis, a channel axis and 1 to ",
-          kMaxSpatialRank, " spatial axes");
+  Window window = window_of_rank(rank);
+  read_attributes(kernel, used_axes(window));
+  return window;
+}
+
+Window WindowRule::slide(Ints input, Ints kernel) const {
+  Window window = window_of_rank(input.size());
+  slide(input, kernel, used_axes(window));
+  return window;
+}
+
+Window WindowRule::transposed(Ints input, Ints kernel) const {
+  Window window = window_of_rank(input.size());
+  transposed(input, kernel, used_axes(window));
+  return window;
+}
+
+void WindowRule::read_attributes(Ints kernel, std::span<WindowAxis> axes) const {
+  const size_t rank = axes.size();
+  require(rank >= 1, "the input must have a batch axis, a channel axis and a spatial axis");
   if (kernel.empty()) kernel = kernel_;
   require(kernel_.empty() || same(kernel, kernel_), "kernel_shape is ", kernel_, ", but the weights have ",
           kernel);
@@ -78,23 +116,22 @@ Window WindowRule::without_sizes(size_t rank, Ints kernel) const {
   require_length("dilations", dilations_, rank);
   require_length("pads", pads_, 2 * rank);
 
-  Window window{.rank = static_cast<int>(rank)};
   for (size_t i = 0; i < rank; ++i) {
-    WindowAxis& axis = window.axes[kMaxSpatialRank - rank + i];
-    axis.kernel = kernel[i];
-    axis.stride = at_or(strides_, i, 1);
-    axis.dilation = at_or(dilations_, i, 1);
+    WindowAxis& axis =
+        axes[i] = {.kernel = kernel[i], .stride = at_or(strides_, i, 1), .dilation = at_or(dilations_, i, 1)};
     if (auto_pad_ != AutoPad::kExplicit) continue;
     axis.pad_begin = at_or(pads_, i, 0);
     axis.pad_end = at_or(pads_, rank + i, 0);
   }
-  return window;
 }
 
-Window WindowRule::slide(Ints input, Ints kernel) const {
-  Window window = without_sizes(input.size(), kernel);
+void WindowRule::slide(Ints input, Ints kernel, std::span<WindowAxis> axes) const {
+  read_attributes(kernel, axes);
+  // Pooling's definition gives no output for a window that overhangs by up to a stride. Conv's has no such
+  // rule.
+  const int64_t fewest = kernel.empty() ? 0 : 1;
   for (size_t i = 0; i < input.size(); ++i) {
-    WindowAxis& axis = window.axes[kMaxSpatialRank - input.size() + i];
+    WindowAxis& axis = axes[i];
     axis.input = input[i];
     if (auto_pad_ == AutoPad::kSameUpper || auto_pad_ == AutoPad::kSameLower) {
       axis.output = ceil_div(axis.input, axis.stride);
@@ -104,38 +141,37 @@ Window WindowRule::slide(Ints input, Ints kernel) const {
     }
     const int64_t padded = axis.pad_begin + axis.input + axis.pad_end;
     axis.output = floor_div(padded - axis.extent() + (ceil_mode_ ? axis.stride - 1 : 0), axis.stride) + 1;
-    require(axis.output > 0 || axis.input == 0, "the window spans ", axis.extent(), " along axis ", i + 2,
-            ", but the input with its padding only ", padded);
+    require(axis.output >= fewest || axis.input == 0, "the window spans ", axis.extent(), " along axis ",
+            i + 2, ", but the input with its padding only ", padded);
     // Rounding up adds no window that would start beyond the input.
     if (ceil_mode_ && axis.origin(axis.output - 1) >= axis.input) --axis.output;
     axis.output = std::max<int64_t>(axis.output, 0);
   }
-  checked_product(window.output_dims());
-  return window;
+  check_output_size(axes);
 }
 
-Window WindowRule::transposed(Ints input, Ints kernel) const {
+void WindowRule::transposed(Ints input, Ints kernel, std::span<WindowAxis> axes) const {
   const size_t rank = input.size();
-  Window window = without_sizes(rank, kernel);
+  read_attributes(kernel, axes);
   require_range("the input's spatial shape", input, 0);
   require_length("output_padding", output_padding_, rank);
   // Some exporters include the batch and the channels.
   if (output_shape_.size() != rank + 2) require_length("output_shape", output_shape_, rank);
   for (size_t i = 0; i < rank; ++i) {
-    WindowAxis& axis = window.axes[kMaxSpatialRank - rank + i];
+    WindowAxis& axis = axes[i];
     axis.input = input[i];
     const int64_t full = (axis.input - 1) * axis.stride + axis.extent() + at_or(output_padding_, i, 0);
     if (output_shape_.empty() && (auto_pad_ == AutoPad::kExplicit || auto_pad_ == AutoPad::kValid)) {
       axis.output = full - axis.pad_begin - axis.pad_end;
-      require(axis.output > 0 || axis.input == 0, "pads ", pads_, " leave no output along axis ", i + 2);
+      require(axis.output > 0 || axis.input == 0, "pads ", Ints(pads_), " leave no output along axis ",
+              i + 2);
       axis.output = std::max<int64_t>(axis.output, 0);
       continue;
     }
     axis.output = at_or(output_shape_, output_shape_.size() - rank + i, axis.input * axis.stride);
     split_padding(axis, std::max<int64_t>(full - axis.output, 0), auto_pad_ == AutoPad::kSameUpper);
   }
-  checked_product(window.output_dims());
-  return window;
+  check_output_size(axes);
 }
 
 }  // namespace keel::sdk

@@ -107,7 +107,7 @@ class LayoutPass {
 
   void survey(Node node) {
     if ((node.is("Conv") || node.is("ConvTranspose") || node.is("FusedConv", kMicrosoft)) &&
-        is_float(node.input(0))) {
+        is_float(node.input(0)) && WindowRule::fits(node)) {
       ConvPattern pattern = match_convolution(builder_, node, taken_);
       take(pattern.nodes);
       for (const Node& member : pattern.nodes) wants_last_[member.id()] = true;

@@ -37,8 +37,8 @@ void PoolRule::check_sliding(const Node& node) {
 }
 
 bool PoolRule::suits_channels_last(const Graph& graph, Node node) {
-  return (node.is("MaxPool") && !node.output(1)) || node.is("AveragePool") || node.is("GlobalMaxPool") ||
-         node.is("GlobalAveragePool") || is_spatial_mean(graph, node);
+  if ((node.is("MaxPool") && !node.output(1)) || node.is("AveragePool")) return WindowRule::fits(node);
+  return node.is("GlobalMaxPool") || node.is("GlobalAveragePool") || is_spatial_mean(graph, node);
 }
 
 Window PoolRule::window(Ints spatial) const {

@@ -1,7 +1,8 @@
 // MaxPool, AveragePool, LpPool and their global forms. float32 maxima and averages run channels-last; the
-// other types, norms and indices share one plain loop.
+// other types and ranks, norms and indices share one plain loop.
 #include <cmath>
 
+#include "conv/any_rank.hpp"
 #include "conv/kernels.hpp"
 #include "conv/pooling.hpp"
 
@@ -26,20 +27,26 @@ class ChannelsLastPool {
 // Each channel of each image is pooled on its own.
 class PlanarPool {
  public:
-  explicit PlanarPool(const Node& node) : rule_(node), column_major_(node.get_int("storage_order", 0) != 0) {}
+  explicit PlanarPool(const Node& node)
+      : rule_(node), window_(node), column_major_(node.get_int("storage_order", 0) != 0) {}
 
-  Window prepare(Shapes& shapes) const {
+  AnyWindow prepare(Shapes& shapes) const {
     const Ints dims = shapes.input(0).dims();
     require(dims.size() >= 2, "the input must have a batch axis and a channel axis");
-    const Window window = rule_.window(dims.subspan(2));
-    Dims output = dims.first(2);
-    output.append(rule_.output_dims(window, dims.size() - 2));
-    shapes.output(0).set(output);
-    shapes.output(1).set(output);
+    if (rule_.is_global()) {
+      Dims output = dims.first(2);
+      output.append(Dims::filled(dims.size() - 2, 1));
+      shapes.output(0).set(output);
+      const std::span whole = shapes.allocate<WindowAxis>(1);
+      whole[0] = rule_.window(dims.subspan(2)).width();
+      return AnyWindow(whole);
+    }
+    const AnyWindow window = AnyWindow::slide(shapes, window_, dims.subspan(2));
+    for (const size_t output : {0, 1}) shapes.output(output).set(window.output_dims(dims[0], dims[1]));
     return window;
   }
 
-  void run(const Window& window, Frame& frame) const {
+  void run(const AnyWindow& window, Frame& frame) const {
     constexpr int64_t kWorkPerTask = 4096;
     const Tensor x = frame.input(0);
     const int64_t count = x.dim(0) * x.dim(1) * window.output_size();
@@ -61,38 +68,41 @@ class PlanarPool {
  private:
   // `best` becomes the index of the first maximum, or of the first NaN.
   template <class T>
-  T pool(const Window& window, int64_t output, const T* x, int64_t& best) const {
-    const PoolWindow taps(window, output);
-    double sum = 0;
-    for (int64_t row = 0; row < taps.rows(); ++row) {
-      for (int64_t k = 0, i = taps.row_start(row); k < taps.row_length(); ++k, i += window.width().dilation) {
-        if (rule_.kind != Pooling::kMax) {
-          sum += rule_.kind == Pooling::kLp ? std::pow(std::abs(static_cast<double>(x[i])), rule_.p) : x[i];
-        } else if (best < 0 || (!(x[i] <= x[best]) && !std::isnan(x[best]))) {
-          best = i;
-        }
-      }
+  T pool(const AnyWindow& window, int64_t output, const T* x, int64_t& best) const {
+    if (rule_.kind == Pooling::kMax) {
+      using Limits = std::numeric_limits<T>;
+      auto most = static_cast<T>(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+      window.for_each_tap(output, [&](int64_t, int64_t i) {
+        if (best < 0 || (!(x[i] <= most) && !std::isnan(most))) most = x[best = i];
+      });
+      return most;
     }
-    using Limits = std::numeric_limits<T>;
+    double sum = 0;
+    int64_t taps = 0;
+    window.for_each_tap(output, [&](int64_t, int64_t i) {
+      sum += rule_.kind == Pooling::kLp ? std::pow(std::abs(static_cast<double>(x[i])), rule_.p) : x[i];
+      ++taps;
+    });
     if (rule_.kind == Pooling::kLp) return static_cast<T>(std::pow(sum, 1 / rule_.p));
-    if (rule_.kind != Pooling::kMax)
-      return static_cast<T>(sum / taps.size(rule_.kind == Pooling::kAverageWithPadding));
-    return best >= 0 ? x[best]
-                     : static_cast<T>(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+    return static_cast<T>(sum / (rule_.kind == Pooling::kAverage ? taps : window.padded_taps(output)));
   }
 
   // Reverses the order of the spatial axes in an index.
-  static int64_t column_major(const Window& window, int64_t index) {
-    const auto& [depth, height, width] = window.axes;
-    const int64_t pixel = index % window.input_size();
-    const int64_t line = pixel / width.input;
-    return index - pixel + (pixel % width.input * height.input + line % height.input) * depth.input +
-           line / height.input;
+  static int64_t column_major(const AnyWindow& window, int64_t index) {
+    int64_t reversed = 0;
+    for (auto axis = window.axes().rbegin(); axis != window.axes().rend(); ++axis) {
+      reversed = reversed * axis->input + index % axis->input;
+      index /= axis->input;
+    }
+    return index * window.input_size() + reversed;
   }
 
   PoolRule rule_;
+  WindowRule window_;
   bool column_major_;
 };
+
+void check(const Node& node) { [[maybe_unused]] const PoolRule rule(node); }
 
 void create(Setup& node) {
   if (node.input(0).dtype() == DType::kFloat32 && PoolRule::suits_channels_last(node.builder(), node))
@@ -100,10 +110,9 @@ void create(Setup& node) {
   node.create<PlanarPool>(node);
 }
 
-const Registration kMaxPool({"MaxPool", kFloats | DTypes{DType::kInt8, DType::kUint8}}, create,
-                            PoolRule::check_sliding);
-const Registration kAveragePool({"AveragePool", kFloats}, create, PoolRule::check_sliding);
-const Registration kLpPool({"LpPool", kFloats}, create, PoolRule::check_sliding);
+const Registration kMaxPool({"MaxPool", kFloats | DTypes{DType::kInt8, DType::kUint8}}, create, check);
+const Registration kAveragePool({"AveragePool", kFloats}, create, check);
+const Registration kLpPool({"LpPool", kFloats}, create, check);
 const Registration kGlobalMaxPool({"GlobalMaxPool", kFloats}, create);
 const Registration kGlobalAveragePool({"GlobalAveragePool", kFloats}, create);
 const Registration kGlobalLpPool({"GlobalLpPool", kFloats}, create);

@@ -1,9 +1,9 @@
 // MaxUnpool.
 #include <algorithm>
 #include <cstring>
-#include <keel/sdk/window.hpp>
 
 #include "broadcast.hpp"
+#include "conv/any_rank.hpp"
 #include "operator.hpp"
 
 namespace keel::cpu {
@@ -19,8 +19,8 @@ class MaxUnpool {
     const Tensor x = shapes.input(0);
     require(x.rank() >= 3, "the input must have a batch axis, a channel axis and a spatial axis");
     require(same(x.dims(), shapes.input(1).dims()), "the indices must have the shape of the input");
-    Dims indexed(x.dims().first(2));
-    indexed.append(rule_.transposed(x.dims().subspan(2), {}).output_dims());
+    const Dims indexed =
+        AnyWindow::transposed(shapes, rule_, x.dims().subspan(2)).output_dims(x.dim(0), x.dim(1));
     const Dims dims = shapes.input(2) ? shapes.input(2).ints() : indexed;
     require(dims.size() == x.rank(), "output_shape is ", dims, ", but the input has rank ", x.rank());
     checked_product(dims);

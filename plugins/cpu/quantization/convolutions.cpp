@@ -80,8 +80,8 @@ void fuse_dequantized_convs(Builder& builder) {
 }
 
 const Fusion kFusion(Fusion::kQuantization, fuse_dequantized_convs);
-const Registration kConvInteger({"ConvInteger", kBytes}, create<kIntegerPorts>, WindowRule::check);
-const Registration kQLinearConv({"QLinearConv", kBytes}, create<kLinearPorts>, WindowRule::check);
+const Registration kConvInteger({"ConvInteger", kBytes}, create<kIntegerPorts>);
+const Registration kQLinearConv({"QLinearConv", kBytes}, create<kLinearPorts>);
 
 }  // namespace
 }  // namespace keel::cpu

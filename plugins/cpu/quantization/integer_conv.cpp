@@ -91,6 +91,13 @@ void gather_window(const Window& window, const uint8_t* x, int64_t channels, int
   }
 }
 
+void gather_window(const AnyWindow& window, const uint8_t* x, int64_t channels, int64_t count, int64_t pixel,
+                   uint8_t zero, uint8_t* to) {
+  std::memset(to, zero, window.taps() * count);
+  window.for_each_tap(
+      pixel, [&](int64_t tap, int64_t from) { std::memcpy(to + tap * count, x + from * channels, count); });
+}
+
 // `product` describes the first group from the first pixel on, and `band` is the worker's own memory.
 void convolve_band(const IntegerConv::Plan& plan, IntegerGemm product, int64_t first, uint8_t* band) {
   const Filters& filters = plan.filters;
@@ -99,8 +106,11 @@ void convolve_band(const IntegerConv::Plan& plan, IntegerGemm product, int64_t f
   const uint8_t* const x = std::exchange(product.a, band);
   const auto gather = [&](int64_t channel, int64_t count) {
     for (int64_t row = 0; row < rows && count > 0; ++row) {
-      gather_window(plan.window, x + channel, channels, count, first + row, product.a_zero[0],
-                    band + row * plan.row_bytes);
+      const auto copy = [&](const auto& window) {
+        gather_window(window, x + channel, channels, count, first + row, product.a_zero[0],
+                      band + row * plan.row_bytes);
+      };
+      plan.low_rank ? copy(*plan.low_rank) : copy(plan.window);
     }
     if (product.a_was_signed) shift_to_unsigned(band, rows * plan.row_bytes, band);
   };
@@ -180,9 +190,10 @@ IntegerConv::Plan IntegerConv::prepare(Shapes& shapes) const {
   for (const size_t port : {ports_.b_scale, ports_.addend, ports_.bias}) {
     check_per_channel(shapes.input(port), w.dim(0));
   }
-  Plan plan{rule_.slide(x.dims().subspan(2), w.dims().subspan(2)), filters};
-  Dims dims{x.dim(0), w.dim(0)};
-  dims.append(plan.window.output_dims());
+  const Ints spatial = x.dims().subspan(2), kernel = w.dims().subspan(2);
+  Plan plan{AnyWindow::slide(shapes, rule_, spatial, kernel), filters};
+  if (spatial.size() <= kMaxSpatialRank) plan.low_rank = rule_.slide(spatial, kernel);
+  const Dims dims = plan.window.output_dims(x.dim(0), w.dim(0));
   shapes.output(0).set(dims);
   const int64_t count = checked_product(dims);
   if (count == 0) return plan;

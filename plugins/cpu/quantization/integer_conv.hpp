@@ -2,9 +2,9 @@
 // windows of a band of pixels as the rows of A, and multiplies them by the packed filters.
 #pragma once
 
-#include <keel/sdk/window.hpp>
 #include <optional>
 
+#include "conv/any_rank.hpp"
 #include "movement/strided_copy.hpp"
 #include "operator.hpp"
 #include "quantization/integer_gemm.hpp"
@@ -28,8 +28,9 @@ class IntegerConv {
   };
 
   struct Plan {
-    Window window;
+    AnyWindow window;
     Filters filters;
+    std::optional<Window> low_rank;  // the same window, if it fits in one
     int64_t pixels = 0, band_rows = 0;
     int64_t row_bytes = 0;                                    // of one pixel's window in a band
     std::optional<StridedCopy> to_last, to_first;             // unless the two layouts are the same

@@ -1,6 +1,5 @@
 // DeformConv: for a block of outputs, samples what each tap reads, and multiplies the weights by that.
-#include <keel/sdk/window.hpp>
-
+#include "conv/any_rank.hpp"
 #include "gemm/gemm.hpp"
 #include "operator.hpp"
 #include "sampling/stencils.hpp"
@@ -13,12 +12,10 @@ class DeformConv {
   enum Port { kX, kWeights, kOffsets, kBias, kMask };
 
   struct Plan {
-    Window window;
+    AnyWindow window;
     // A worker's memory holds its stencils, its samples, and those of one group packed.
     size_t samples, packed, worker_bytes;
   };
-
-  static void check(const Node& node) { WindowRule::check(node); }
 
   explicit DeformConv(const Node& node)
       : rule_(node), groups_(node.get_int("group", 1)), offset_groups_(node.get_int("offset_group", 1)) {
@@ -34,26 +31,22 @@ class DeformConv {
             w.dims(), " do not fit ", channels, " channels in ", groups_, " groups");
     require(channels % offset_groups_ == 0, channels, " channels do not make ", offset_groups_,
             " offset groups");
-    Plan plan{rule_.slide(x.dims().subspan(2), w.dims().subspan(2))};
-    const Window& window = plan.window;
-    const auto with_channels = [&](int64_t count) {
-      Dims dims{x.dim(0), count};
-      dims.append(window.output_dims());
-      return dims;
-    };
+    Plan plan{AnyWindow::slide(shapes, rule_, x.dims().subspan(2), w.dims().subspan(2))};
+    const AnyWindow& window = plan.window;
+    const int rank = x.rank() - 2;
     const auto expect = [&](Port port, const char* name, const Dims& dims) {
       if (const Tensor given = shapes.input(port)) {
         require(same(given.dims(), dims), name, " is ", given.dims(), ", but must be ", dims);
       }
     };
     const int64_t fields = checked_product(Dims{offset_groups_, window.taps()});
-    expect(kOffsets, "offset", with_channels(fields * window.rank));
-    expect(kMask, "mask", with_channels(fields));
+    expect(kOffsets, "offset", window.output_dims(x.dim(0), fields * rank));
+    expect(kMask, "mask", window.output_dims(x.dim(0), fields));
     expect(kBias, "the bias", {w.dim(0)});
-    shapes.output(0).set(with_channels(w.dim(0)));
+    shapes.output(0).set(window.output_dims(x.dim(0), w.dim(0)));
 
     const int64_t samples = checked_product(Dims{channels, window.taps(), kBlock});
-    plan.samples = Stencils<double>::bytes(kSampler, window.rank, kBlock);
+    plan.samples = Stencils<double>::bytes(kSampler, rank, kBlock);
     plan.packed = plan.samples + bytes_of(x.dtype(), samples);
     plan.worker_bytes = plan.packed + samples / groups_ * sizeof(float);
     shapes.add_workspace(plan.worker_bytes * shapes.thread_count());
@@ -84,19 +77,20 @@ class DeformConv {
   // Fills the samples, which are [channels, taps, kBlock].
   template <class T>
   void sample(const Plan& plan, const Frame& frame, const Part& part) const {
-    const Window& window = plan.window;
+    const AnyWindow& window = plan.window;
     const Tensor x = frame.input(kX);
     const int64_t taps = window.taps(), points = window.output_size(), channels = x.dim(1) / offset_groups_;
+    const int rank = x.rank() - 2;
     const T* mask = frame.input(kMask).data<T>();
     for (int64_t field = 0; field < offset_groups_ * taps; ++field) {
       const int64_t index = part.image * offset_groups_ * taps + field, tap = field % taps;
-      const T* offsets = frame.input(kOffsets).data<T>() + index * window.rank * points;
+      const T* offsets = frame.input(kOffsets).data<T>() + index * rank * points;
       Stencils<T> stencils(kSampler, x.dims().subspan(2), part.count, frame.workspace(part.memory));
       for (int64_t point = part.first; point < part.first + part.count; ++point) {
-        T position[kMaxSpatialRank];
+        T position[KEEL_MAX_RANK];
         int64_t point_rest = point, tap_rest = tap;
-        for (int i = window.rank; i-- > 0;) {
-          const WindowAxis& axis = window.axes[kMaxSpatialRank - window.rank + i];
+        for (int i = rank; i-- > 0;) {
+          const WindowAxis& axis = window.axes()[i];
           const int64_t undeformed =
               axis.origin(point_rest % axis.output) + tap_rest % axis.kernel * axis.dilation;
           position[i] = undeformed + offsets[i * points + point];

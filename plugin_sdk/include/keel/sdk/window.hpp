@@ -1,9 +1,10 @@
-// The geometry of convolution and pooling: a window that slides over up to three spatial axes.
+// The geometry of convolution and pooling: a window that slides over the spatial axes.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <keel/sdk/node.hpp>
+#include <vector>
 
 namespace keel::sdk {
 
@@ -64,12 +65,16 @@ class WindowRule {
  public:
   explicit WindowRule(const Node& node);
 
-  // Refuses a node whose input is known to have too many spatial axes.
+  // Whether the node's axes fit in a Window, as far as is known at load. `check` refuses it otherwise.
+  static bool fits(const Node& node);
   static void check(const Node& node);
 
   // Both arguments are spatial dimensions. Pooling has no weights, and passes no `kernel`.
   Window slide(Ints input, Ints kernel = {}) const;
   Window transposed(Ints input, Ints kernel) const;
+  // The same for any rank. These fill `axes`, of which there is one for each of `input`.
+  void slide(Ints input, Ints kernel, std::span<WindowAxis> axes) const;
+  void transposed(Ints input, Ints kernel, std::span<WindowAxis> axes) const;
 
   // The kernel, strides and dilations alone, which are known before any input size is.
   Window without_sizes(size_t rank, Ints kernel) const;
@@ -77,9 +82,12 @@ class WindowRule {
  private:
   enum class AutoPad { kExplicit, kValid, kSameUpper, kSameLower };
 
+  void read_attributes(Ints kernel, std::span<WindowAxis> axes) const;
+
   AutoPad auto_pad_;
   bool ceil_mode_;
-  Dims kernel_, strides_, dilations_, pads_, output_padding_, output_shape_;
+  Dims kernel_, strides_, dilations_, output_padding_, output_shape_;
+  std::vector<int64_t> pads_;  // may be too long for Dims
 };
 
 }  // namespace keel::sdk

@@ -32,12 +32,17 @@ class ConvRule {
 
   // For a Registration. Mistakes surface here, where the host can name the node.
   static void check(const Node& node);
+  static void check_types(const Node& node);
   static bool has_constant_weights(const Node& node) {
     return node.input(kWeights).is_constant() && node.input(kWeights).rank() >= 0;
   }
 
   // The shape, short of the input's sizes. `weights` are in ONNX's order, here and below.
   ConvShape filter(Ints weights) const;
+  // The same without the window, so for any rank.
+  ConvShape channels(Ints weights) const;
+  // Checks the input's rank and channels, and the bias.
+  static void check_inputs(const Shapes& shapes, const ConvShape& shape, Ints weights, bool planar_input);
   Window window(Ints spatial, Ints weights) const;
   // Checks the input, the bias and the residual, and states the output.
   ConvShape prepare(Shapes& shapes, Ints weights, bool planar_input = false) const;
