@@ -1,5 +1,6 @@
 #include "model/schemas.hpp"
 
+#include "model/mend.hpp"
 #include "model/protos.hpp"
 #include "model/schema_table.hpp"
 
@@ -141,6 +142,9 @@ std::vector<int> infer_types(Graph& graph, const Node& node) {
   const auto infer = [&](Detail detail) {
     TypeContext context(graph, node, proto, detail);
     schema.GetTypeAndShapeInferenceFunction()(context);
+    // ONNX gives it the input's type, where the definition asks for the scale's.
+    if (node.is("RMSNormalization"))
+      context.outputs[0].mutable_tensor_type()->set_elem_type(graph.edges[node.inputs[1]].type->dtype);
     schema.CheckInputOutputType(context);
     return std::move(context.outputs);
   };
@@ -189,11 +193,16 @@ onnx::FunctionProto definition_of(const onnx::NodeProto& node, int opset, const 
               import.set_version(std::min(version, std::max(written, schema->since_version())));
           }
         }
+        mend_types(node.op_type(), types, function);
         return function;
       }
     } else if (schema && schema->HasFunction()) {
-      if (const auto* body = schema->GetFunction(std::max(opset, schema->function_opset_versions().front())))
-        return *body;
+      if (const auto* body =
+              schema->GetFunction(std::max(opset, schema->function_opset_versions().front()))) {
+        function = *body;
+        mend_types(node.op_type(), types, function);
+        return function;
+      }
     }
   } catch (const std::exception& error) {
     reject(error);

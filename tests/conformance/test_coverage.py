@@ -1,91 +1,70 @@
-"""Every operator runs on every element type that its schema allows.
+"""Every version of every operator, from opset 7 on, runs on every type that its schema allows.
 
-Each node test of one node is recast to each allowed type. The numbers are the operator tables' business.
+The numbers are the operator tables' business.
 """
 
-import contextlib
 from collections import defaultdict
 
-import numpy as np
-import onnx
-from onnx import TensorProto, defs, helper, numpy_helper
+import ml_dtypes
+from onnx import defs, helper
 
-from tests.cases import Case, run_folders, write
+import keel
+from tests.conformance.examples import EXAMPLES
+from tests.conformance.retyping import (
+    ELEMENTS,
+    assignments,
+    covering,
+    element_of,
+    shipped_examples,
+    typed_model,
+)
 
-TYPES = {f"tensor({name.lower()})": number for name, number in TensorProto.DataType.items() if number}
-
-# The schemas allow these, but the operators add their elements up.
-MEANINGLESS = {"Col2Im T=tensor(string)", "GridSample T1=tensor(string)"}
-
-
-def recast(array, dtype):
-    if dtype == TensorProto.STRING:
-        return array.astype(str).astype(object)
-    with np.errstate(all="ignore"):
-        return array.astype(helper.tensor_dtype_to_np_dtype(dtype))
+FIRST_OPSET = {"": 7, "ai.onnx.ml": 1}
 
 
-def examples(node_tests):
-    """For each operator, the smallest test that is one node on numeric tensors."""
-    smallest = {}
-    for folder in sorted(node_tests.glob("test_*")):
-        if "_expanded" in folder.name:
-            continue
-        model = onnx.load(folder / "model.onnx")
-        graph = model.graph
-        plain = all(v.type.tensor_type.elem_type not in (0, TensorProto.STRING) for v in graph.input)
-        if (
-            len(graph.node) == 1
-            and graph.input
-            and plain
-            and not any(a.HasField("g") for a in graph.node[0].attribute)
-        ):
-            sizes = [path.stat().st_size for path in folder.glob("*0/input_*.pb")]
-            size = (
-                any(0 in [d.dim_value for d in v.type.tensor_type.shape.dim] for v in graph.input),
-                sum(sizes),
-            )
-            key = graph.node[0].domain, graph.node[0].op_type
-            if key not in smallest or size < smallest[key][0]:
-                smallest[key] = size, folder, model
-    return [entry[1:] for entry in smallest.values()]
+def schemas():
+    for schema in defs.get_all_schemas_with_history():
+        if schema.domain in FIRST_OPSET and not schema.deprecated:
+            opset = max(schema.since_version, FIRST_OPSET[schema.domain])
+            if defs.get_schema(schema.name, opset, schema.domain).since_version == schema.since_version:
+                yield schema
 
 
-def variants(folder, model):
-    [node] = model.graph.node
-    [opset] = [entry.version for entry in model.opset_import if entry.domain == node.domain]
-    schema = defs.get_schema(node.op_type, opset, node.domain)
-    formals = {
-        name: schema.inputs[min(i, len(schema.inputs) - 1)].type_str for i, name in enumerate(node.input)
-    }
-    arrays = [
-        numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0" / f"input_{i}.pb"))
-        for i in range(len(model.graph.input))
-    ]
-    for constraint in schema.type_constraints:
-        for name in constraint.allowed_type_strs if constraint.type_param_str in formals.values() else ():
-            if name not in TYPES:
-                continue
-            changed = onnx.ModelProto.FromString(model.SerializeToString())
-            inputs = list(arrays)
-            with contextlib.suppress(TypeError):  # a cast that ml_dtypes lacks
-                for index, declared in enumerate(changed.graph.input):
-                    if formals[declared.name] == constraint.type_param_str:
-                        declared.type.tensor_type.elem_type = TYPES[name]
-                        inputs[index] = recast(arrays[index], TYPES[name])
-                yield Case(f"{node.op_type} {constraint.type_param_str}={name}", changed, inputs, [])
+def bits(element):
+    dtype = helper.tensor_dtype_to_np_dtype(ELEMENTS[element])
+    if element == "bool" or element.startswith("complex"):
+        return 8 * dtype.itemsize
+    return (ml_dtypes.iinfo if "int" in element else ml_dtypes.finfo)(dtype).bits
 
 
-def test_no_allowed_type_is_refused(node_tests, tmp_path):
-    cases = [case for folder, model in examples(node_tests) for case in variants(folder, model)]
-    assert len(cases) > 1500
-    folders = [tmp_path / str(index) for index in range(len(cases))]
-    for case, folder in zip(cases, folders, strict=True):
-        write(case, folder)
-    refused = defaultdict(list)
-    for case, result in zip(cases, run_folders(folders), strict=True):
-        # Recast values may be invalid, such as a zero divisor; that is an error, but not a refusal.
-        if result.status == "CRASH" or (result.status == "UNSUPPORTED" and case.name not in MEANINGLESS):
-            operator, types = case.name.split()
-            refused[operator].append(f"{types} {result.status}")
-    assert not refused, "\n".join(f"{operator}: {', '.join(types)}" for operator, types in refused.items())
+def has_meaning(op, types):
+    """The schemas cannot say these things, but the definitions do."""
+    elements = [element_of(name) for name in types.values()]
+    if op in ("Col2Im", "GridSample"):  # they add their elements up
+        return "string" not in elements
+    if op == "BitCast":
+        return len(set(map(bits, elements))) == 1
+    if op == "SequenceInsert":
+        return elements[0] == elements[1]
+    return True
+
+
+def test_every_version_runs_on_every_allowed_type(node_tests):
+    shipped = shipped_examples(node_tests)
+    runs, wrong = 0, defaultdict(list)
+    for schema in schemas():
+        name = f"{schema.name}-{schema.since_version}"
+        examples = covering(EXAMPLES.get(schema.name) or shipped[schema.name], schema)
+        assert examples, f"examples.py needs one for {name}"
+        for example in examples:
+            for types in assignments(example, schema):
+                if not has_meaning(schema.name, types):
+                    continue
+                model, feeds = typed_model(example, schema, types)
+                try:
+                    keel.InferenceSession(model).run(None, feeds)
+                    runs += 1
+                except keel.Error as error:
+                    wrong[name].append(f"{types}: {error}")
+    assert not wrong, "\n".join(f"{name}, {len(errors)} cases: {errors[0]}" for name, errors in wrong.items())
+    assert runs > 8000

@@ -9,7 +9,7 @@ from tests.cases import run_folders
 # These give other numbers than their files hold, but must still run.
 OTHER_NUMBERS = {
     "test_bernoulli*": "the expected outputs come from NumPy's generator",
-    "test_dft_inverse": "it expects a rounding error of 1.9e-7, to within 1e-7, where the result is 0",
+    "test_dft_inverse": "it expects the error of NumPy's float32 FFT, 1.9e-7 +- 1e-7, where the result is 0",
     "test_dft_inverse_opset19": "likewise",
 }
 

@@ -88,7 +88,7 @@ class LayoutPass {
   }
   // BatchNormalization at inference.
   bool is_channel_normalization(Node node) const {
-    return node.is("BatchNormalization") && is_float(node.input(0)) &&
+    return node.is("BatchNormalization") && is_float(node.input(0)) && node.output_count() == 1 &&
            node.get_int("training_mode", 0) == 0 && node.get_int("spatial", 1) != 0;
   }
 

@@ -14,15 +14,12 @@ class BatchNormalization {
   explicit BatchNormalization(const Node& node, bool channels_last = false, Activation activation = {})
       : epsilon_(node.get_float("epsilon")),
         momentum_(node.get_float("momentum")),
-        training_(node.get_int("training_mode", 0) != 0),
+        training_(node.version() < 14 ? node.output_count() > 1 : node.get_int("training_mode") != 0),
         spatial_(node.get_int("spatial", 1) != 0),
         channels_last_(channels_last),
         activation_(activation) {}
 
   static void check(const Node& node) {
-    for (size_t i = 1; i < node.output_count() && node.get_int("training_mode", 0) == 0; ++i) {
-      if (node.output(i)) refuse("statistics are only given with training_mode, from opset 14");
-    }
     for (size_t i = kScale; i <= kVariance; ++i) {
       if (!kFloats.contains(node.input(i).dtype())) refuse("the parameters must be float32 or float64");
     }
@@ -41,8 +38,7 @@ class BatchNormalization {
               ", but there are ", layout.channels, " channels");
     }
     shapes.output(0).like(x).may_overwrite(kInput);
-    shapes.output(1).like(shapes.input(kMean));
-    shapes.output(2).like(shapes.input(kVariance));
+    for (const size_t statistic : {1, 2, 3, 4}) shapes.output(statistic).like(shapes.input(kMean));
     shapes.add_workspace(3 * layout.channels * size_of(x.dtype()));
     return layout;
   }
@@ -70,11 +66,10 @@ class BatchNormalization {
     return {mean, average([&](double value) { return (value - mean) * (value - mean); })};
   }
 
-  void update(Tensor running, int64_t channel, double before, double now) const {
-    if (!running) return;
-    dispatch<float, double>(running.dtype(), [&]<class T>(T) {
-      running.data<T>()[channel] = static_cast<T>(before * momentum_ + now * (1 - momentum_));
-    });
+  static void write(Tensor statistic, int64_t channel, double value) {
+    if (!statistic) return;
+    dispatch<float, double>(statistic.dtype(),
+                            [&]<class T>(T) { statistic.data<T>()[channel] = static_cast<T>(value); });
   }
 
   template <class T>
@@ -87,8 +82,10 @@ class BatchNormalization {
     for (int64_t c = 0; c < layout.channels; ++c) {
       const Moments given{frame.input(kMean).real_at(c), frame.input(kVariance).real_at(c)};
       const Moments used = training_ ? moments_of(layout, x, c) : given;
-      update(frame.output(1), c, given.mean, used.mean);
-      update(frame.output(2), c, given.variance, used.variance);
+      write(frame.output(1), c, given.mean * momentum_ + used.mean * (1 - momentum_));
+      write(frame.output(2), c, given.variance * momentum_ + used.variance * (1 - momentum_));
+      write(frame.output(3), c, used.mean);  // before opset 14
+      write(frame.output(4), c, used.variance);
       mean[c] = static_cast<T>(used.mean);
       factor[c] = static_cast<T>(frame.input(kScale).real_at(c) / std::sqrt(used.variance + epsilon_));
       bias[c] = static_cast<T>(frame.input(kBias).real_at(c));

@@ -1,5 +1,6 @@
 // Scatter, ScatterElements and ScatterND. Updates to one place apply in order, so the last of them stays.
 #include <algorithm>
+#include <complex>
 #include <cstring>
 #include <keel/sdk/scalar/binary.hpp>
 
@@ -30,7 +31,13 @@ void combine(const std::byte* from, std::byte* to, Ints positions, int64_t unit,
   }
 }
 
-// Null if the node's reduction has no meaning, or no code, for its type.
+template <class Part>
+Apply complex_reduction(int reduction) {
+  if (reduction == 1) return combine<Part, scalar::Add>;
+  return reduction == 2 ? combine<std::complex<Part>, std::multiplies<>> : nullptr;
+}
+
+// Null if the node's reduction has no meaning for its type.
 Apply choose_apply(const Node& node) {
   const int reduction =
       node.has("reduction") ? node.get_choice("reduction", {"none", "add", "mul", "max", "min"}) : 0;
@@ -38,6 +45,8 @@ Apply choose_apply(const Node& node) {
   if (node.input(0).dtype() == DType::kBool) {
     return reduction % 2 == 1 ? combine<uint8_t, scalar::Max> : combine<uint8_t, scalar::Min>;
   }
+  if (node.input(0).dtype() == DType::kComplex64) return complex_reduction<float>(reduction);
+  if (node.input(0).dtype() == DType::kComplex128) return complex_reduction<double>(reduction);
   Apply apply = nullptr;
   dispatch<float, double, int64_t, int32_t, int16_t, int8_t, uint64_t, uint32_t, uint16_t, uint8_t>(
       node.input(0).dtype(), [&]<class T>(T) {
