@@ -98,11 +98,16 @@ class MatMulNBits {
                   {"B", kRequired, DType::kUint8},
                   {"scales"},
                   {"zero_points", kOptional, zeros},
-                  {"g_idx", FormalInput::kRefused},
+                  {"g_idx", kOptional, DType::kInt32},
                   {"bias", kOptional}},
                  {"K", "N", "bits", "block_size", "accuracy_level", "weight_prepacked"});
     refuse_flags(node, {"weight_prepacked"});
     infer_rows_of(node.input(kA), form_of(node).columns, dtype, outputs);
+  }
+
+  // Constant ones are regrouped first, by another kernel.
+  static void check(const Node& node) {
+    if (node.input(kGroups)) refuse("g_idx and the weights that it orders must be constant");
   }
 
   explicit MatMulNBits(Setup& node) : weights_(form_of(node)) {

@@ -17,6 +17,11 @@ def packed(values, bits):
     return sum(values[..., i::share] << (i * bits) for i in range(share)).astype(np.uint8)
 
 
+def unpacked(values, bits):
+    """One row for each index of the first axis."""
+    return (values[..., None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(len(values), -1)
+
+
 def block_product(rng, a, columns, bits, block, zeros="packed"):
     """The inputs, the attributes, and the result in float64."""
     depth = a.shape[-1]
@@ -115,6 +120,25 @@ def test_gather_of_narrow_floats_and_stray_indices(tmp_path):
     inputs = [data.astype(ml_dtypes.float8_e4m3fn), np.array([2, 3, -4]), np.full((1, 1), 0.5, np.float32)]
     y = np.stack([data[2] / 2, data[0] * 0, data[0] * 0])
     check(tmp_path, [node_case("ms.GatherBlockQuantized", inputs, [y], block_size=0)])
+
+
+def test_rows_assigned_to_blocks_by_g_idx(tmp_path):
+    rng = np.random.default_rng(4)
+    cases = []
+    for bits, zeros, is_even in itertools.product([2, 4, 8], [None, "packed", "real"], [True, False]):
+        a = rng.standard_normal((rng.integers(1, 7), 48), "f")
+        inputs, attributes, _ = block_product(rng, a, 5, bits, 16, zeros)
+        _, weights, scale, zero, _, bias = inputs
+        if zeros != "real":
+            zero = unpacked(zero, bits) if zeros else np.full((5, 3), 2 ** (bits - 1))
+        inputs[4] = groups = np.int32(rng.permutation(48) // 16 if is_even else rng.integers(0, 2, 48))
+        b = (unpacked(weights, bits) - np.float64(zero[:, groups])) * scale[:, groups]
+        y = np.float32(a @ b.T + bias)
+        fixed = [1, 2, 3, 4] + [5] * is_even
+        cases.append(node_case("ms.MatMulNBits", inputs, [y], constants=fixed, atol=5e-5, **attributes))
+    inputs[4] = np.full(48, 3, np.int32)
+    cases.append(node_case("ms.MatMulNBits", inputs, constants=fixed, error="g_idx holds 3", **attributes))
+    check(tmp_path, cases, "--threads", "2")
 
 
 def test_bad_operands_are_errors(tmp_path):
