@@ -33,7 +33,9 @@ Content arithmetic(Inference& n, size_t count) {
     return each(n, count, [&](const auto& at) {
       // A divisor that may be zero is left to a kernel, which names the node.
       Inference::known(!n.node.is("Div") || n.math.at_most(1, at(1)));
-      return (n.math.*entry.second)(at(0), at(1));
+      const Dim result = (n.math.*entry.second)(at(0), at(1));
+      Inference::known(!n.math.may_wrap(result));
+      return result;
     });
   }
   if (n.node.is("Neg")) return each(n, count, [&](const auto& at) { return n.math.multiply(at(0), -1); });

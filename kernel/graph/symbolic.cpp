@@ -206,6 +206,12 @@ bool Symbols::is_nonnegative(Dim dim) const {
   return dim.is_constant() ? dim.value >= 0 : expressions_[dim.id].nonnegative;
 }
 
+bool Symbols::may_wrap(Dim dim) const {
+  return std::ranges::any_of(expressions_[dim.id].polynomial, [](const auto& term) {
+    return term.second != static_cast<int32_t>(term.second);
+  });
+}
+
 Dim Symbols::rebuild(const Atom& atom) {
   if (atom.operation == Operation::kSymbol) return make(atom);
   Dim result = unless_empty(atom.operands[0]);

@@ -87,6 +87,9 @@ class Symbols {
   bool is_nonnegative(Dim dim) const;
   bool at_most(Dim a, Dim b) { return is_nonnegative(subtract(b, a)); }
 
+  // Whether a coefficient is so large that 64 bits may wrap, which the rules above do not allow for.
+  bool may_wrap(Dim dim) const;
+
   // What `dim` equals whenever no tensor is empty, which is often much simpler.
   Dim unless_empty(Dim dim);
 

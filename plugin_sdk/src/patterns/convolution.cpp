@@ -66,6 +66,18 @@ int64_t foldable_channels(Node convolution) {
   return !bias || (is_float_constant(bias) && bias.count() == channels) ? channels : 0;
 }
 
+// An extreme factor could make a weight overflow or vanish, where the unfused result is an ordinary number.
+bool keeps_weights_in_range(const std::vector<float>& so_far, const std::vector<double>& scale) {
+  double largest = 0;
+  for (size_t c = 0; c < scale.size(); ++c) {
+    const double factor = std::abs(scale[c] * (so_far.empty() ? 1 : so_far[c]));
+    if (!(factor < 0x1p40)) return false;
+    largest = std::max(largest, factor);
+  }
+  // Only the largest counts, as trained networks have dead channels with tiny scales.
+  return largest > 0x1p-40;
+}
+
 }  // namespace
 
 ConvPattern::ConvPattern(Node convolution)
@@ -95,8 +107,7 @@ ConvPattern match_convolution(const Builder& builder, Node convolution, const st
   while (channels > 0 && is_free(pattern.output.sole_reader())) {
     const Node next = pattern.output.sole_reader();
     const Affine step = affine_step(builder, next, pattern.output, convolution.input(1).rank(), channels);
-    const auto is_finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
-    if (step.scale.empty() || !std::ranges::all_of(step.scale, is_finite)) break;
+    if (step.scale.empty() || !keeps_weights_in_range(pattern.scale, step.scale)) break;
     pattern.scale.resize(channels, 1);
     pattern.shift.resize(channels, 0);
     for (int64_t c = 0; c < channels; ++c) {

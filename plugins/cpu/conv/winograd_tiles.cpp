@@ -146,8 +146,8 @@ HWY_INLINE void transform_tile(const float* from, int64_t plane_stride, int64_t 
   }
 }
 
-// Only a tile with products this large is checked for an outlier. Trained networks stay below it.
-constexpr float kLargeProduct = 1 << 16;
+// Only a tile with products this large is checked for an outlier. Trained networks seldom reach it.
+constexpr float kLargeProduct = 1 << 12;
 
 // The transforms spread an infinity or a NaN over its whole tile, and so the rounding error of an outlier,
 // such as a mask of -1e9. That shows in the pixels whose windows miss it, which are far smaller.

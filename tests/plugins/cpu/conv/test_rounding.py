@@ -34,4 +34,9 @@ def test_an_outlier_reaches_only_its_own_windows(tmp_path, isa):
         cases.append(convolution(f"all large {shape}", x * 1e9, w, rtol=1e-4, atol=0))
         x[0, 0].flat[:: x[0, 0].size // 3 + 2] = -1e9
         cases.append(convolution(f"outliers {shape}", x, w, rtol=1e-4, atol=0))
+    x = np.ones((1, 64, 56, 56))
+    x[..., 5::11, 6::9] = -9999
+    cases.append(
+        convolution("missing data", x, random.uniform(0.5, 1, (64, 64, 3, 3)) / 64, rtol=1e-4, atol=0)
+    )
     check(tmp_path, cases, env={"KEEL_CPU_ISA": isa})
