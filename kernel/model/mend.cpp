@@ -15,7 +15,11 @@ struct MissingCast {
   std::optional<size_t> like_input;
 };
 
-constexpr MissingCast kMissingCasts[] = {{"Attention", "VAttentionInput", 0},
+constexpr MissingCast kMissingCasts[] = {{"Attention", "AttnBias", 0},
+                                         {"Attention", "AttnBiasShort", 0},
+                                         {"Attention", "MaskTri", 0},
+                                         {"Attention", "PaddingMask4D", 0},
+                                         {"Attention", "VAttentionInput", 0},
                                          {"CenterCropPad", "shape", std::nullopt},
                                          {"MeanVarianceNormalization", "Epsilon", 0},
                                          {"MeanVarianceNormalization", "Exponent", 0},

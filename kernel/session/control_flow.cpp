@@ -24,8 +24,9 @@ struct Rows {
   Rows(DType dtype, Ints dims, size_t axis)
       : rows(sdk::product(dims.first(axis))),
         length(dims[axis]),
-        row_bytes(sdk::product(dims.subspan(axis + 1)) * sdk::size_of(dtype)) {
-    require(sdk::size_of(dtype) > 0, dtype, " cannot be sliced or stacked");
+        row_bytes(sdk::bytes_of(dtype, sdk::product(dims.subspan(axis + 1)))) {
+    require(sdk::product(dims.subspan(axis + 1)) * sdk::bits_of(dtype) % 8 == 0, dtype,
+            " can be sliced or stacked only in whole bytes");
   }
   size_t offset(int64_t row, int64_t index) const { return (row * length + index) * row_bytes; }
 

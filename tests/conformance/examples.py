@@ -25,6 +25,11 @@ def body(inputs: str, outputs: str) -> Any:
     return helper.make_graph([], "body", *infos)
 
 
+def mapped_body(types: dict[str, str]) -> dict[str, Any]:
+    item = helper.make_value_info("x", recast(ROW, f"tensor({element_of(types['S'])})")[1])
+    return {"body": helper.make_graph([], "body", [item], [item])}
+
+
 def by_kind(variable: str, strings: Any, integers: Any, reals: Any) -> Any:
     def choose(types: dict[str, str]) -> Any:
         return strings if "string" in types[variable] else integers if "int" in types[variable] else reals
@@ -79,7 +84,7 @@ EXAMPLES = {
     "SequenceErase": [node(input_sequence=ROW, position=ZERO)],
     "SequenceInsert": [node(input_sequence=ROW, tensor=ROW, position=ZERO)],
     "SequenceLength": [node(input_sequence=ROW)],
-    "SequenceMap": [node(input_sequence=ROW, body=body("x", "x"))],
+    "SequenceMap": [node(input_sequence=ROW, body=None, typed=mapped_body)],
     "TfIdfVectorizer": [
         node(
             X=ROW,

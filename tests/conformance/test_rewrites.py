@@ -163,6 +163,9 @@ def rare_forms():
     q = np.zeros((1, 1, 2, 1))
     inputs = {"q": q, "k": q, "v": f([1, 3]).reshape(q.shape)}
     yield graph("values of another type", "y = Attention(q, k, v)", {}, inputs, [q + 2], opset=23)
+    inputs |= {"v": np.float64(inputs["v"]), "m": np.zeros((2, 2))}
+    causal = "y = Attention<is_causal=1>(q, k, v, m)"
+    yield graph("a causal float64 mask", causal, {}, inputs, [np.float64([1, 2]).reshape(q.shape)], opset=24)
 
 
 @pytest.mark.parametrize("arguments", [(), ("--no-fusion",)], ids=["fused", "unfused"])

@@ -16,6 +16,14 @@ OpDesc describe_widened(const Node& node, const AddConstant& add_constant) {
   keel_node without_inputs = *node.raw();
   without_inputs.input_count = 0;
   OpDesc desc = describe(Node(&without_inputs));
+  // TreeEnsemble's thresholds and weights must have its input's type.
+  for (const char* name : {"nodes_splits", "leaf_weights", "membership_values"}) {
+    const Tensor narrow = node.get_tensor(name);
+    if (!narrow || !kHalves.contains(narrow.dtype())) continue;
+    std::vector<float> wide(narrow.count());
+    convert(narrow.dtype(), narrow.data(), DType::kFloat32, wide.data(), narrow.count());
+    desc.set_tensor(name, describe(DType::kFloat32, narrow.dims(), wide.data()));
+  }
   for (size_t i = 0; i < node.input_count(); ++i) {
     const Edge input = node.input(i);
     if (add_constant(desc, input)) continue;

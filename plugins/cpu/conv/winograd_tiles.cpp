@@ -154,7 +154,7 @@ constexpr float kLargeProduct = 1 << 12;
 template <int kRows, int kColumns>
 HWY_NOINLINE bool is_spoiled(const Tiling& tiling, const float* from, int64_t plane_stride, Floats size,
                              int64_t rows, int64_t columns) {
-  constexpr float kMostContrast = 1 << 10;
+  constexpr float kMostContrast = 1 << 9;
   if (!hn::AllTrue(kFloats, hn::IsFinite(size))) return true;
   float least = std::numeric_limits<float>::infinity();
   transform_tile<kRows, kColumns>(from, plane_stride, tiling.height, tiling.width, rows,
