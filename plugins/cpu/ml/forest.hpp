@@ -1,6 +1,8 @@
 // Decision trees, as all three tree operators describe them.
 #pragma once
 
+#include <array>
+
 #include "ml/columns.hpp"
 
 namespace keel::cpu {
@@ -45,29 +47,40 @@ struct Trees {
 template <class T>
 class Forest {
  public:
-  explicit Forest(Trees trees);
-
-  const Trees& trees() const { return trees_; }
-  // Writes trees().targets scores for each row. A target that gets no vote scores 0.
-  void score(const T* table, int64_t rows, int64_t stride, T* scores) const;
-
- private:
-  // An ordered test as `x <= threshold`. A leaf leads to itself, so walks need no branch.
-  struct Fork {
-    T threshold;
-    uint32_t feature;
-    uint32_t next[2];  // if that holds, and if not
-  };
   // Walks that advance together, so that their loads overlap.
   static constexpr int kWalks = 8;
 
+  explicit Forest(Trees trees);
+
+  const Trees& trees() const { return trees_; }
+  // The most rows that score() takes, a multiple of kWalks. They pass through one tree before the next.
+  int64_t block_rows() const;
+  size_t scratch_bytes(int64_t rows) const;
+  // Writes trees().targets scores for each row. A target that gets no vote scores 0.
+  void score(const T* table, int64_t rows, int64_t stride, T* scores, void* scratch) const;
+
+ private:
+  // Numbers become integers in the same order, whose comparison leaves a carry to add to an address.
+  using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  // Two siblings lie side by side in each field. A fork goes to `children`, or to the word after it if its
+  // feature is above its threshold. A leaf leads to itself, so walks need no branch.
+  enum Field { kThreshold = 0, kFeature = 2, kChildren = 4, kLeaf = 6, kPairWords = 8 };
+  // Up to this many sums are kept whole for each leaf, and added as one vector.
+  static constexpr int kDenseTargets = 4;
+  using Dense = std::array<T, kDenseTargets>;
+
+  void lay_out();
+  // Walk i reads feature f at keys[f * kWalks + i * kStride].
+  template <int kStride>
+  void walk(size_t (&at)[kWalks], const Word* keys) const;
+  template <class Count>
+  void walk_all(const Word* keys, int64_t rows, const Count& count) const;
   uint32_t walk_carefully(uint32_t at, const T* row) const;
-  void walk(uint32_t (&at)[kWalks], const T* const (&rows)[kWalks], int count, bool plain) const;
   void count_votes(uint32_t leaf, T* scores) const;
 
   Trees trees_;
-  std::vector<Fork> forks_;
-  bool ordered_ = true;  // no test is for equality
+  std::vector<Word> forks_;   // empty if a test is for equality
+  std::vector<Dense> dense_;  // if not empty, kLeaf is an index of this, and not of the nodes
 };
 
 extern template class Forest<float>;

@@ -7,14 +7,15 @@ namespace keel::cpu {
 namespace {
 
 // Tree visits that repay another thread.
-constexpr int64_t kWalksPerTask = 1000;
+constexpr int64_t kWalksPerTask = 2000;
 
 template <class T>
 class TreeEnsemble {
  public:
   struct Prepared {
     Table table;
-    size_t scores;
+    int64_t block_rows;
+    size_t scores, scratch;
   };
 
   explicit TreeEnsemble(const Node& node)
@@ -41,7 +42,15 @@ class TreeEnsemble {
     const Dims dims{table.rows, forest_.trees().targets};
     if (classifies_) shapes.output(0).set({table.rows});
     shapes.output(classifies_).set(dims);
-    return {table, shapes.add_workspace(checked_product(dims) * sizeof(T))};
+    // Blocks are as large as they may be, and yet the same in number for each thread.
+    const int64_t threads = shapes.thread_count();
+    const int64_t blocks = round_up(table.rows / forest_.block_rows() + 1, threads);
+    const int64_t least = ceil_div(kWalksPerTask, std::ssize(forest_.trees().roots) + 1);
+    const int64_t block_rows = std::min(
+        forest_.block_rows(), round_up(std::max(ceil_div(table.rows, blocks), least), Forest<T>::kWalks));
+    return {
+        table, block_rows, shapes.add_workspace(checked_product(dims) * sizeof(T)),
+        shapes.add_workspace((table.rows > block_rows ? threads : 1) * forest_.scratch_bytes(block_rows))};
   }
 
   void run(const Prepared& prepared, Frame& frame) const {
@@ -49,9 +58,11 @@ class TreeEnsemble {
     const T* features = table.read<T>(frame);
     const int64_t targets = forest_.trees().targets;
     T* scores = frame.workspace<T>(prepared.scores);
-    const int64_t grain = ceil_div(kWalksPerTask, std::ssize(forest_.trees().roots) + 1);
-    frame.threads().parallel_ranges(table.rows, grain, [&](int64_t begin, int64_t end) {
-      forest_.score(features + begin * table.features, end - begin, table.features, scores + begin * targets);
+    const int64_t step = prepared.block_rows;
+    frame.threads().parallel_for(ceil_div(table.rows, step), [&](int64_t block, int worker) {
+      const int64_t begin = block * step, end = std::min(begin + step, table.rows);
+      forest_.score(features + begin * table.features, end - begin, table.features, scores + begin * targets,
+                    frame.workspace(prepared.scratch + worker * forest_.scratch_bytes(step)));
       for (int64_t row = begin; row < end; ++row)
         finish({scores + row * targets, static_cast<size_t>(targets)}, row, frame);
     });

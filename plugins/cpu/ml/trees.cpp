@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "ml/forest.hpp"
 
@@ -24,6 +25,41 @@ uint32_t index_below(int64_t index, int64_t bound, const char* what) {
   return static_cast<uint32_t>(index);
 }
 
+// Finds nodes by their tree's id and their own.
+class NodeIndex {
+ public:
+  NodeIndex(Ints trees, Ints ids) : trees_(trees), ids_(ids), sorted_(ids.size()) {
+    const auto key = [&](uint32_t i) { return key_at(i); };
+    std::iota(sorted_.begin(), sorted_.end(), 0);
+    if (!std::ranges::is_sorted(sorted_, {}, key)) std::ranges::sort(sorted_, {}, key);
+    if (const auto twin = std::ranges::adjacent_find(sorted_, {}, key); twin != sorted_.end())
+      fail("tree ", trees[*twin], " has node ", ids[*twin], " twice");
+  }
+
+  uint32_t find(int64_t tree, int64_t id) {
+    const std::pair wanted(tree, id);
+    const auto is_at = [&](uint64_t place) {
+      return place < sorted_.size() && key_at(sorted_[place]) == wanted;
+    };
+    // Ids mostly count through their tree, which is mostly the one asked for last.
+    uint64_t place = tree_start_ + id;
+    if (!is_at(place)) {
+      place = std::ranges::lower_bound(sorted_, wanted, {}, [&](uint32_t i) { return key_at(i); }) -
+              sorted_.begin();
+      require(is_at(place), "tree ", tree, " has no node ", id);
+      tree_start_ = place - id;
+    }
+    return sorted_[place];
+  }
+
+ private:
+  std::pair<int64_t, int64_t> key_at(uint32_t i) const { return {trees_[i], ids_[i]}; }
+
+  Ints trees_, ids_;
+  std::vector<uint32_t> sorted_;
+  uint64_t tree_start_ = 0;
+};
+
 }  // namespace
 
 Trees::Trees(const sdk::Node& node, int64_t target_count) : targets(target_count) {
@@ -43,16 +79,7 @@ void Trees::read_by_ids(const sdk::Node& node) {
   const std::vector<double> thresholds = numbers(node, "nodes_values");
   require(modes.size() == size && thresholds.size() == size, "each node needs a mode and a value");
 
-  std::map<std::pair<int64_t, int64_t>, uint32_t> positions;
-  for (size_t i = 0; i < size; ++i) {
-    require(positions.emplace(std::pair(tree_ids[i], ids[i]), i).second, "tree ", tree_ids[i], " has node ",
-            ids[i], " twice");
-  }
-  const auto position = [&](int64_t tree, int64_t id) {
-    const auto found = positions.find({tree, id});
-    require(found != positions.end(), "tree ", tree, " has no node ", id);
-    return found->second;
-  };
+  NodeIndex positions(tree_ids, ids);
   constexpr std::string_view kModes[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
                                          "BRANCH_GT",  "BRANCH_EQ", "BRANCH_NEQ"};
   nodes.resize(size);
@@ -64,13 +91,14 @@ void Trees::read_by_ids(const sdk::Node& node) {
     nodes[i] = {static_cast<Test>(test),
                 !missing.empty() && missing[i] != 0,
                 index_below(feature_ids[i], INT32_MAX, "feature"),
-                position(tree_ids[i], if_true[i]),
-                position(tree_ids[i], if_false[i]),
+                positions.find(tree_ids[i], if_true[i]),
+                positions.find(tree_ids[i], if_false[i]),
                 thresholds[i]};
     is_child[nodes[i].if_true] = is_child[nodes[i].if_false] = true;
   }
   std::map<int64_t, bool> rooted;
   for (size_t i = 0; i < size; ++i) {
+    if (is_child[i] && i > 0 && tree_ids[i] == tree_ids[i - 1]) continue;
     bool& has_root = rooted[tree_ids[i]];
     if (!is_child[i] && !std::exchange(has_root, true)) roots.push_back(i);
   }
@@ -81,9 +109,10 @@ void Trees::read_by_ids(const sdk::Node& node) {
   const Ints vote_trees = sized(node, prefix + "treeids", weights.size());
   const Ints vote_nodes = sized(node, prefix + "nodeids", weights.size());
   const Ints vote_targets = sized(node, prefix + "ids", weights.size());
-  std::vector<std::pair<uint32_t, size_t>> by_leaf(weights.size());
-  for (size_t i = 0; i < weights.size(); ++i) by_leaf[i] = {position(vote_trees[i], vote_nodes[i]), i};
-  std::ranges::sort(by_leaf);
+  std::vector<std::pair<uint32_t, uint32_t>> by_leaf(weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) by_leaf[i] = {positions.find(vote_trees[i], vote_nodes[i]), i};
+  if (!std::ranges::is_sorted(by_leaf)) std::ranges::sort(by_leaf);
+  votes.reserve(weights.size());
   for (const auto& [leaf, i] : by_leaf) {
     if (nodes[leaf].test != kLeaf) continue;  // old converters gave weights to inner nodes too
     if (nodes[leaf].count++ == 0) nodes[leaf].first = votes.size();
@@ -142,6 +171,7 @@ void Trees::check() {
     ++parents[node.if_false];
     features = std::max<int64_t>(features, node.feature + 1);
   }
+  open.reserve(nodes.size());
   for (uint32_t i = 0; i < nodes.size(); ++i) {
     if (parents[i] == 0) open.push_back(i);
   }
