@@ -71,9 +71,15 @@ class Direct final : public ConvAlgorithm {
       const float* from = weights + (panel.matrix * shape.group_outputs() + panel.first) * depth;
       if (taps == 1 || channels == 1)
         return transpose_floats(from, depth, panel.columns, depth, panel.data, panel.width);
-      for (int64_t c = 0; c < channels; ++c) {
-        transpose_floats(from + c * taps, depth, panel.columns, taps, panel.data + c * panel.width,
-                         channels * panel.width);
+      constexpr int64_t kBlock = 64;  // no panel is wider
+      float rows[kBlock][kBlock];
+      for (int64_t first = 0, tap = 0, channel = 0; first < depth; first += kBlock) {
+        const int64_t count = std::min(kBlock, depth - first);
+        transpose_floats(from + first, depth, panel.columns, count, rows[0], kBlock);
+        for (int64_t i = 0; i < count; ++i) {
+          std::copy_n(rows[i], panel.columns, panel.data + (tap * channels + channel) * panel.width);
+          if (++tap == taps) tap = 0, ++channel;
+        }
       }
     });
   }

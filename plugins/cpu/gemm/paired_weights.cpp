@@ -31,31 +31,49 @@ HWY_FLATTEN bool measure_pass(const PackedMatrix& b, int64_t begin, int64_t dept
   // Whole numbers count or select, and only plain sums of them are exact.
   bool has_fractions = false;
   float least_column = INFINITY, most_column = 0;
-  for (int64_t column = 0; column < b.columns; column += kLanes) {
+  const auto measure_vectors = [&]<int kVectors>(int64_t column) HWY_ATTR {
     const Panel panel = panel_at(b, begin, column / kPanelWidth * kPanelWidth);
-    const auto at = [&](int64_t k)
-                        HWY_ATTR { return load(panel.data + k * panel.stride + column % kPanelWidth); };
-    Floats square = splat(0), magnitude = square, count = square, correction = square;
+    const auto at = [&](int64_t k, int v) HWY_ATTR {
+      return load(panel.data + k * panel.stride + column % kPanelWidth + v * kLanes);
+    };
+    Floats square[kVectors], magnitude[kVectors], count[kVectors], correction[kVectors];
+    for (int v = 0; v < kVectors; ++v) square[v] = magnitude[v] = count[v] = correction[v] = splat(0);
     for (int64_t k = 0; k < depth; ++k) {
-      const Floats x = at(k);
-      has_fractions = has_fractions || !hn::AllTrue(kFloats, hn::Eq(x, hn::Trunc(x)));
-      row_squares[k] = hn::MulAdd(x, x, row_squares[k]);
-      square = hn::MulAdd(x, x, square);
-      magnitude = hn::Add(magnitude, hn::Abs(x));
-      count = hn::Add(count, hn::IfThenElseZero(hn::Ne(x, splat(0)), splat(1)));
+      Floats row = row_squares[k];
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        const Floats x = at(k, v);
+        has_fractions = has_fractions || !hn::AllTrue(kFloats, hn::Eq(x, hn::Trunc(x)));
+        row = hn::MulAdd(x, x, row);
+        square[v] = hn::MulAdd(x, x, square[v]);
+        magnitude[v] = hn::Add(magnitude[v], hn::Abs(x));
+        count[v] = hn::MaskedAddOr(count[v], hn::Ne(x, splat(0)), count[v], splat(1));
+      }
+      row_squares[k] = row;
+      if (k % Passes::kStep != Passes::kStep - 1) continue;
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        const Floats subtracted = hn::Mul(at(k - 5, v), at(k - 4, v));
+        correction[v] = hn::Add(correction[v], hn::MulSub(at(k - 2, v), at(k - 1, v), subtracted));
+      }
     }
-    for (int64_t k = 0; k + Passes::kStep <= depth; k += Passes::kStep) {
-      correction = hn::Add(correction, hn::MulSub(at(k + 3), at(k + 4), hn::Mul(at(k), at(k + 1))));
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v, column += kLanes) {
+      store(correction[v], corrections + column);
+      squares += hn::ReduceSum(kFloats, square[v]);
+      magnitudes += hn::ReduceSum(kFloats, magnitude[v]);
+      nonzero += hn::ReduceSum(kFloats, count[v]);
+      const auto real = hn::FirstN(kFloats, b.columns - column);
+      least_column =
+          std::min(least_column, hn::ReduceMin(kFloats, hn::IfThenElse(real, square[v], splat(INFINITY))));
+      most_column = std::max(most_column, hn::ReduceMax(kFloats, square[v]));
     }
-    store(correction, corrections + column);
-    squares += hn::ReduceSum(kFloats, square);
-    magnitudes += hn::ReduceSum(kFloats, magnitude);
-    nonzero += hn::ReduceSum(kFloats, count);
-    const auto real = hn::FirstN(kFloats, b.columns - column);
-    least_column =
-        std::min(least_column, hn::ReduceMin(kFloats, hn::IfThenElse(real, square, splat(INFINITY))));
-    most_column = std::max(most_column, hn::ReduceMax(kFloats, square));
-  }
+  };
+  // Whole panels are read in the order in which they lie.
+  int64_t column = 0;
+  for (; column + kPanelWidth <= b.columns; column += kPanelWidth)
+    measure_vectors.operator()<kTileVectors>(column);
+  for (; column < b.columns; column += kLanes) measure_vectors.operator()<1>(column);
 
   const auto elements = static_cast<double>(depth * b.columns);
   const double mean_square = squares / elements;

@@ -58,12 +58,9 @@ void WeightStack<T>::multiply(const Multiplication<T>& product, const Threads& t
 RecurrentWeights::RecurrentWeights(Setup& node, size_t input, int64_t count) : input_(input), count_(count) {
   const Edge edge = node.input(input);
   if (!edge.is_constant() || edge.dtype() != DType::kFloat32) return;
-  const Value value = node.constant(edge);
   // A wrong shape is reported with all the others, by `prepare`.
-  if (value.tensor().rank() != 3 || packed_bytes(value.tensor()) == 0) return;
-  packed_ = node.reserve(packed_bytes(value.tensor()));
-  pack_all(value.tensor(), packed_.data<float>(), node.threads());
-  node.shape_only(input);
+  if (count > 0) packed_ = pack_row_groups(node.builder(), edge, count);
+  if (packed_) node.shape_only(input);
 }
 
 size_t RecurrentWeights::prepare(Shapes& shapes) const {
@@ -77,7 +74,7 @@ WeightStack<T> RecurrentWeights::get(const Frame& frame, size_t offset) const {
   WeightStack<T> stack{weights.data<T>(), weights.dim(2), columns_of(weights, count_)};
   if constexpr (std::is_same_v<T, float>) {
     if (!packed_) pack_all(weights, frame.workspace<float>(offset), frame.threads());
-    stack.data = packed_ ? packed_.data<float>() : frame.workspace<float>(offset);
+    stack.data = packed_ ? packed_->memory.data<float>() : frame.workspace<float>(offset);
   }
   return stack;
 }

@@ -4,6 +4,7 @@
 #include <keel/sdk/kernel.hpp>
 
 #include "movement/tiling.hpp"
+#include "weights/matrices.hpp"
 
 namespace keel::cpu {
 
@@ -48,7 +49,7 @@ class RecurrentWeights {
 
   size_t input_;
   int64_t count_;
-  sdk::Reserved packed_;
+  std::shared_ptr<const ConstantMatrices> packed_;
 };
 
 }  // namespace keel::cpu

@@ -44,11 +44,23 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
                       int64_t to_stride) {
   // Blocks of this many columns keep the lines that are partly written in the first-level cache.
   constexpr int64_t kBlock = 64;
+  // Sixteen rows that far apart evict each other before a line's four quads are read, so they are copied
+  // first.
+  const bool same_sets = kLanes > 8 && from_stride % 512 == 0;
   for (int64_t begin = 0; begin < columns; begin += kBlock) {
     const int64_t end = HWY_MIN(begin + kBlock, columns);
     for (int64_t i = 0; i < rows; i += kLanes) {
       const int64_t last_row = HWY_MIN(i + kLanes, rows);
       int64_t j = begin;
+      if (same_sets && last_row - i == kLanes && end - begin == kBlock) {
+        HWY_ALIGN float tile[kLanes][kBlock];
+        for (int64_t row = 0; row < kLanes; ++row) {
+          for (int64_t k = 0; k < kBlock; k += kLanes)
+            store(load(from + (i + row) * from_stride + j + k), tile[row] + k);
+        }
+        for (; j < end; j += 4)
+          transpose_quads(tile[0] + j - begin, kBlock, to + j * to_stride + i, to_stride);
+      }
       for (; last_row - i == kLanes && j + 4 <= end; j += 4) {
         transpose_quads(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
       }

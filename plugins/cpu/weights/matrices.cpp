@@ -102,18 +102,13 @@ Packing packing_of(const FloatReader& weights, const Stored& stored,
           .task = task};
 }
 
-}  // namespace
-
-std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge edge, bool transposed) {
-  for (; swaps_last_axes(edge.producer()); transposed = !transposed) edge = edge.producer().input(0);
-  const FloatReader weights(graph, edge);
-  if (weights.dims().size() < 2 || weights.count() == 0) return nullptr;
-  const Stored stored(weights.dims(), transposed);
+std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const FloatReader& weights,
+                                                    const Stored& stored) {
   const Registry::Key key{graph.host(), weights.identity(), stored};
   if (auto known = Registry::instance().find(key)) return known;
 
-  const int64_t rows = transposed ? stored.columns : stored.rows;
-  const int64_t columns = transposed ? stored.rows : stored.columns;
+  const int64_t rows = stored.transposed ? stored.columns : stored.rows;
+  const int64_t columns = stored.transposed ? stored.rows : stored.columns;
   const auto matrices = std::make_shared<ConstantMatrices>(
       ConstantMatrices{stored.count,
                        rows,
@@ -130,6 +125,22 @@ std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge e
   weights.schedule(std::move(packing));
   if (weights.identity() != 0) Registry::instance().add(key, matrices);
   return matrices;
+}
+
+}  // namespace
+
+std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge edge, bool transposed) {
+  for (; swaps_last_axes(edge.producer()); transposed = !transposed) edge = edge.producer().input(0);
+  const FloatReader weights(graph, edge);
+  if (weights.dims().size() < 2 || weights.count() == 0) return nullptr;
+  return pack_stored(graph, weights, {weights.dims(), transposed});
+}
+
+std::shared_ptr<const ConstantMatrices> pack_row_groups(const Graph& graph, Edge edge, int64_t count) {
+  const FloatReader weights(graph, edge);
+  if (weights.dims().empty() || weights.count() == 0) return nullptr;
+  const int64_t depth = weights.dims().back(), rows = weights.count() / depth;
+  return rows % count != 0 ? nullptr : pack_stored(graph, weights, {Dims{count, rows / count, depth}, true});
 }
 
 std::shared_ptr<const ConstantMatrices> find_packed_transpose(const Graph& graph, Edge edge) {

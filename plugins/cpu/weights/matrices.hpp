@@ -24,7 +24,12 @@ struct ConstantMatrices {
 std::shared_ptr<const ConstantMatrices> pack_constant(const sdk::Graph& graph, sdk::Edge edge,
                                                       bool transposed);
 
-// What that has already given for the transpose of a matrix, or null.
+// Likewise, with all its rows dealt into `count` matrices, each transposed. Null if they do not divide
+// evenly.
+std::shared_ptr<const ConstantMatrices> pack_row_groups(const sdk::Graph& graph, sdk::Edge edge,
+                                                        int64_t count);
+
+// What pack_constant has already given for the transpose of a matrix, or null.
 std::shared_ptr<const ConstantMatrices> find_packed_transpose(const sdk::Graph& graph, sdk::Edge edge);
 
 }  // namespace keel::cpu
