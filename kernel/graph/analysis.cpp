@@ -22,7 +22,10 @@ class Key {
     return *this;
   }
   Key& add(std::string_view string) { return add<char>(string); }
-  Key& add(int64_t number) { return add<int64_t>({&number, 1}); }
+  Key& add(int64_t number) {
+    bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+    return *this;
+  }
   Key& add_strings(std::span<const keel_string> strings) {
     for (const keel_string& string : strings) add(sdk::text_of(string));
     return *this;
@@ -53,6 +56,28 @@ class Key {
   std::string bytes;
 };
 
+// What ONNX's schema can see of a node, but for its edges' types and ranks.
+Key form_of(const Node& node) {
+  Key key;
+  key.bytes.reserve(256);
+  key.add(node.op_type)
+      .add(node.domain)
+      .add(node.opset)
+      .add(std::ssize(node.inputs))
+      .add(std::ssize(node.outputs));
+  for (const auto* edges : {&node.inputs, &node.outputs}) {
+    for (const EdgeId edge : *edges) key.bytes += edge == kNoEdge ? '-' : '+';
+  }
+  for (const keel_attribute& attribute : node.attributes.attributes()) key.add(attribute);
+  return key;
+}
+
+// Such a node, a tree ensemble say, costs more to compare with others than a match could save.
+bool has_long_list(const Node& node) {
+  return std::ranges::any_of(node.attributes.attributes(),
+                             [](const keel_attribute& attribute) { return attribute.count > 4096; });
+}
+
 bool is_small(const Edge& edge) {
   const auto dims = static_dims(edge.shape);
   return dims && std::ranges::all_of(*dims, [](int64_t dim) { return dim <= kSmall; }) && dims->size() <= 4 &&
@@ -78,6 +103,7 @@ void Analysis::run(Graph& graph, Operators& operators, const Expansions& expansi
   graph.drop_dead_nodes();
   Analysis analysis(graph, operators, expansions, depth);
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  graph.nodes.reserve(nodes.size());
   for (Node& node : nodes) analysis.visit(std::move(node));
   for (EdgeId& output : graph.outputs) output = analysis.resolve(output);
   graph.drop_dead_nodes();
@@ -89,10 +115,15 @@ void Analysis::set_shape(Graph& graph, EdgeId edge, Ints dims) {
     shape.push_back(dim >= 0 ? dim : graph.symbols.symbol(edge, static_cast<int>(shape.size())));
 }
 
+void Analysis::replace(EdgeId id, EdgeId by) {
+  if (id == kNoEdge || id == by) return;
+  replacements_.resize(graph_.edges.size(), kNoEdge);
+  replacements_[id] = by;
+}
+
 EdgeId Analysis::resolve(EdgeId id) {
   if (id != kNoEdge && edge(id).weight && !edge(id).constant) adopt_weight(id);
-  for (auto next = replacements_.find(id); next != replacements_.end(); next = replacements_.find(id))
-    id = next->second;
+  while (id < replacements_.size() && replacements_[id] != kNoEdge) id = replacements_[id];
   return id;
 }
 
@@ -103,9 +134,8 @@ void Analysis::adopt_weight(EdgeId id) {
   set_shape(graph_, id, weight.dims);
   // Exporters repeat small constants, which would hide duplicate nodes.
   if (!is_small(edge(id))) return;
-  replace(
-      id,
-      computed_.emplace(Key().add("").add(weight.load()->tensor()).bytes, std::vector{id}).first->second[0]);
+  replace(id, computed_.try_emplace(Key().add("").add(weight.load()->tensor()).bytes, std::vector{id})
+                  .first->second[0]);
 }
 
 const DimList* Analysis::content_of(EdgeId id) {
@@ -127,7 +157,7 @@ void Analysis::visit(Node node) {
   for (EdgeId& input : node.inputs) input = resolve(input);
   if (node.is_control_flow()) return visit_control_flow(std::move(node));
   const auto where = [&] { return node.label(); };
-  const bool standard = explained(where, [&] { return apply_schema(node); });
+  const bool standard = explained(where, [&] { return check_schema(node); });
   if (standard && !node.keep && (remove_identity(node) || merge_duplicate(node))) return;
   explained(where, [&] {
     if (standard) return infer(node);
@@ -141,6 +171,48 @@ void Analysis::visit(Node node) {
   if (standard && !node.keep && rewrite_shape_arithmetic(node)) return;
   classify(node);
   append(std::move(node));
+}
+
+bool Analysis::check_schema(Node& node) {
+  if (has_long_list(node)) return apply_schema(node);
+  std::string key = form_of(node).bytes;
+  const auto known = checked_.find(key);
+  if (known == checked_.end()) {
+    if (!apply_schema(node)) return false;
+    checked_.emplace(std::move(key), node);
+    return true;
+  }
+  const Node& twin = known->second;
+  node.inputs.resize(twin.inputs.size());
+  node.outputs.resize(twin.outputs.size());
+  if (twin.attributes.attributes().size() > node.attributes.attributes().size())
+    node.attributes = twin.attributes;
+  node.version = twin.version;
+  node.pure = twin.pure;
+  node.has_function = twin.has_function;
+  return true;
+}
+
+std::vector<int> Analysis::infer_ranks(const Node& node) {
+  if (has_long_list(node)) return infer_types(graph_, node);
+  Key key = form_of(node);
+  for (const auto* edges : {&node.inputs, &node.outputs}) {
+    for (const EdgeId id : *edges) {
+      if (id == kNoEdge) continue;
+      key.add(reinterpret_cast<intptr_t>(edge(id).type))
+          .add(edge(id).shape ? std::ssize(*edge(id).shape) : -1);
+    }
+  }
+  const auto known = inferred_.find(key.bytes);
+  if (known == inferred_.end()) {
+    Inferred inferred{.ranks = infer_types(graph_, node)};
+    for (const EdgeId id : node.outputs) inferred.types.push_back(id == kNoEdge ? nullptr : edge(id).type);
+    return inferred_.emplace(std::move(key.bytes), std::move(inferred)).first->second.ranks;
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] != kNoEdge) edge(node.outputs[i]).type = known->second.types[i];
+  }
+  return known->second.ranks;
 }
 
 bool Analysis::remove_identity(Node& node) {
@@ -166,19 +238,20 @@ bool Analysis::remove_identity(Node& node) {
 }
 
 bool Analysis::merge_duplicate(const Node& node) {
-  if (!node.pure || !node.subgraphs.empty()) return false;
+  if (!node.pure || !node.subgraphs.empty() || has_long_list(node)) return false;
   Key key;
+  key.bytes.reserve(128);
   key.add(node.op_type).add(node.domain).add(node.version).add<EdgeId>(node.inputs);
   for (const EdgeId output : node.outputs) key.add(output != kNoEdge);
   for (const keel_attribute& attribute : node.attributes.attributes()) key.add(attribute);
-  const auto [first, added] = computed_.emplace(std::move(key.bytes), node.outputs);
+  const auto [first, added] = computed_.try_emplace(std::move(key.bytes), node.outputs);
   if (added) return false;
   for (size_t i = 0; i < node.outputs.size(); ++i) replace(node.outputs[i], first->second[i]);
   return true;
 }
 
 void Analysis::infer(Node& node) {
-  const std::vector<int> ranks = infer_types(graph_, node);
+  const std::vector<int> ranks = infer_ranks(node);
   Inference inference(graph_, node, [this](EdgeId id) { return content_of(id); });
   attempt([&] { infer_shapes(inference); });
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -212,7 +285,7 @@ bool Analysis::rewrite_shape_arithmetic(Node& node) {
   Key key;
   key.add(kHostDomain).add(static_cast<int64_t>(dtype)).add<int64_t>(dims);
   for (const Dim element : *content) key.add(element.value).add(element.id);
-  const auto [first, added] = computed_.emplace(std::move(key.bytes), node.outputs);
+  const auto [first, added] = computed_.try_emplace(std::move(key.bytes), node.outputs);
   replace(id, first->second[0]);
   if (!added) return true;
   Node sizes{.name = node.name, .domain = kHostDomain, .op_type = "Sizes", .outputs = {id}};

@@ -28,13 +28,14 @@ class Analysis {
 
   Edge& edge(EdgeId id) { return graph_.edges[id]; }
   EdgeId resolve(EdgeId id);
-  void replace(EdgeId id, EdgeId by) {
-    if (id != kNoEdge && id != by) replacements_[id] = by;
-  }
+  void replace(EdgeId id, EdgeId by);
   void adopt_weight(EdgeId id);
   const DimList* content_of(EdgeId id);
 
   void visit(Node node);
+  // apply_schema and infer_types, asked once for all nodes that look the same to ONNX: most do.
+  bool check_schema(Node& node);
+  std::vector<int> infer_ranks(const Node& node);
   bool remove_identity(Node& node);
   bool merge_duplicate(const Node& node);
   void infer(Node& node);
@@ -57,9 +58,15 @@ class Analysis {
   Operators& operators_;
   const Expansions& expansions_;
   int depth_;
-  std::unordered_map<EdgeId, EdgeId> replacements_;
+  std::vector<EdgeId> replacements_;  // kNoEdge where there is none
   // By what they compute, as bytes.
   std::unordered_map<std::string, std::vector<EdgeId>> computed_;
+  struct Inferred {
+    std::vector<int> ranks;
+    std::vector<Type> types;
+  };
+  std::unordered_map<std::string, Node> checked_;
+  std::unordered_map<std::string, Inferred> inferred_;
 };
 
 }  // namespace keel::host

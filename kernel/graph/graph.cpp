@@ -53,6 +53,12 @@ void Graph::sort() {
       if (output != kNoEdge) producer[output] = id;
     }
   }
+  const auto follows_its_inputs = [&](const Node& node) {
+    return std::ranges::all_of(node.inputs, [&](EdgeId input) {
+      return input == kNoEdge || producer[input] == kNoNode || producer[input] < &node - nodes.data();
+    });
+  };
+  if (std::ranges::all_of(nodes, follows_its_inputs)) return;
   std::vector<std::vector<NodeId>> readers(nodes.size());
   std::vector<size_t> waiting(nodes.size());
   std::priority_queue<NodeId, std::vector<NodeId>, std::greater<>> ready;
@@ -85,16 +91,13 @@ void Graph::drop_dead_nodes() {
   std::vector<bool> needed(edges.size());
   const auto is_needed = [&](EdgeId edge) { return edge != kNoEdge && needed[edge]; };
   for (const EdgeId output : outputs) needed[output] = true;
-  std::vector<Node> live;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
     for (const EdgeId input : node->inputs) {
       if (input != kNoEdge) needed[input] = true;
     }
-    live.push_back(std::move(*node));
   }
-  std::ranges::reverse(live);
-  nodes = std::move(live);
+  std::erase_if(nodes, [&](const Node& node) { return std::ranges::none_of(node.outputs, is_needed); });
   for (EdgeId edge = 0; edge < edges.size(); ++edge) {
     edges[edge].producer = kNoNode;
     if (!needed[edge]) edges[edge].weight.reset();

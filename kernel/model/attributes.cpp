@@ -2,6 +2,31 @@
 #include "model/protos.hpp"
 
 namespace keel::host {
+namespace {
+
+// A tree ensemble has lists of a million entries, so each is copied once, into one block.
+template <class T>
+void add_list(Attributes& attributes, const std::string& name, const google::protobuf::RepeatedField<T>& list,
+              int32_t type) {
+  const auto kept = std::make_shared<std::pair<std::string, std::vector<T>>>(name, std::vector<T>());
+  kept->second.assign(list.data(), list.data() + list.size());
+  attributes.adopt({kept->first.c_str(), kept->second.data(), kept->second.size(), type}, kept);
+}
+
+void add_strings(Attributes& attributes, const std::string& name,
+                 const google::protobuf::RepeatedPtrField<std::string>& list) {
+  const auto kept = std::make_shared<std::pair<std::string, std::vector<keel_string>>>();
+  auto& [characters, strings] = *kept;
+  characters.append(name).push_back('\0');
+  for (const std::string& string : list) characters += string;
+  const char* next = characters.data() + name.size() + 1;
+  strings.reserve(list.size());
+  for (const std::string& string : list)
+    strings.push_back({std::exchange(next, next + string.size()), string.size()});
+  attributes.adopt({characters.c_str(), strings.data(), strings.size(), KEEL_ATTRIBUTE_STRINGS}, kept);
+}
+
+}  // namespace
 
 Type type_from(const onnx::TypeProto& proto) {
   const auto container = [](keel_kind kind, keel_dtype keys, const onnx::TypeProto& item) -> Type {
@@ -46,13 +71,13 @@ void add_attribute(Attributes& attributes, const std::string& name, const onnx::
       attributes.set_tensor(name, weight_from(proto.t(), files)->load()->raw);
       break;
     case onnx::AttributeProto::FLOATS:
-      attributes.set_floats(name, {proto.floats().begin(), proto.floats().end()});
+      add_list(attributes, name, proto.floats(), KEEL_ATTRIBUTE_FLOATS);
       break;
     case onnx::AttributeProto::INTS:
-      attributes.set_ints(name, {proto.ints().begin(), proto.ints().end()});
+      add_list(attributes, name, proto.ints(), KEEL_ATTRIBUTE_INTS);
       break;
     case onnx::AttributeProto::STRINGS:
-      attributes.set_strings(name, {proto.strings().begin(), proto.strings().end()});
+      add_strings(attributes, name, proto.strings());
       break;
     case onnx::AttributeProto::TYPE_PROTO:
       attributes.set(
@@ -64,7 +89,27 @@ void add_attribute(Attributes& attributes, const std::string& name, const onnx::
   }
 }
 
-onnx::NodeProto node_proto(const Node& node) {
+onnx::AttributeProto attribute_proto(const keel_attribute& attribute) {
+  const sdk::Attributes read({&attribute, 1});
+  const char* name = attribute.name;
+  onnx::AttributeProto out;
+  out.set_name(name);
+  out.set_type(static_cast<onnx::AttributeProto::AttributeType>(attribute.type));
+  if (attribute.type == KEEL_ATTRIBUTE_FLOAT) out.set_f(read.get_float(name));
+  if (attribute.type == KEEL_ATTRIBUTE_INT) out.set_i(read.get_int(name));
+  if (attribute.type == KEEL_ATTRIBUTE_STRING) out.set_s(std::string(read.get_string(name)));
+  if (attribute.type == KEEL_ATTRIBUTE_TENSOR) write_tensor(read.get_tensor(name), *out.mutable_t());
+  if (attribute.type == KEEL_ATTRIBUTE_TYPE) write_type(read.get_type(name), *out.mutable_tp());
+  if (attribute.type == KEEL_ATTRIBUTE_FLOATS)
+    out.mutable_floats()->Add(read.get_floats(name).begin(), read.get_floats(name).end());
+  if (attribute.type == KEEL_ATTRIBUTE_INTS)
+    out.mutable_ints()->Add(read.get_ints(name).begin(), read.get_ints(name).end());
+  if (attribute.type != KEEL_ATTRIBUTE_STRINGS) return out;
+  for (const keel_string& string : read.get_strings(name)) out.add_strings(std::string(sdk::text_of(string)));
+  return out;
+}
+
+onnx::NodeProto node_proto(const Node& node, size_t most_entries) {
   onnx::NodeProto proto;
   proto.set_name(node.name);
   proto.set_domain(node.domain);
@@ -73,24 +118,9 @@ onnx::NodeProto node_proto(const Node& node) {
     proto.add_input(node.inputs[i] == kNoEdge ? "" : text("i", i));
   for (size_t i = 0; i < node.outputs.size(); ++i)
     proto.add_output(node.outputs[i] == kNoEdge ? "" : text("o", i));
-  const sdk::Attributes read = node.read();
-  for (const keel_attribute& attribute : read.attributes()) {
-    const char* name = attribute.name;
-    onnx::AttributeProto& out = *proto.add_attribute();
-    out.set_name(name);
-    out.set_type(static_cast<onnx::AttributeProto::AttributeType>(attribute.type));
-    if (attribute.type == KEEL_ATTRIBUTE_FLOAT) out.set_f(read.get_float(name));
-    if (attribute.type == KEEL_ATTRIBUTE_INT) out.set_i(read.get_int(name));
-    if (attribute.type == KEEL_ATTRIBUTE_STRING) out.set_s(std::string(read.get_string(name)));
-    if (attribute.type == KEEL_ATTRIBUTE_TENSOR) write_tensor(read.get_tensor(name), *out.mutable_t());
-    if (attribute.type == KEEL_ATTRIBUTE_TYPE) write_type(read.get_type(name), *out.mutable_tp());
-    if (attribute.type == KEEL_ATTRIBUTE_FLOATS)
-      out.mutable_floats()->Add(read.get_floats(name).begin(), read.get_floats(name).end());
-    if (attribute.type == KEEL_ATTRIBUTE_INTS)
-      out.mutable_ints()->Add(read.get_ints(name).begin(), read.get_ints(name).end());
-    if (attribute.type != KEEL_ATTRIBUTE_STRINGS) continue;
-    for (const keel_string& string : read.get_strings(name))
-      out.add_strings(std::string(sdk::text_of(string)));
+  for (keel_attribute attribute : node.attributes.attributes()) {
+    attribute.count = std::min(attribute.count, most_entries);
+    *proto.add_attribute() = attribute_proto(attribute);
   }
   return proto;
 }

@@ -1,5 +1,7 @@
 // GraphProto to Graph: resolves names and scopes, and inlines functions.
 #include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <forward_list>
 #include <unordered_map>
 
 #include "model/protos.hpp"
@@ -50,7 +52,7 @@ class Scope {
     const EdgeId outside = outer_->find(name);
     if (outside == kNoEdge || &outer_->graph == &graph) return outside;
     captured.push_back(outside);
-    return graph.inputs.emplace_back(define(name, ""));
+    return graph.inputs.emplace_back(define(captured_names_.emplace_front(name), ""));
   }
 
   Graph& graph;
@@ -58,7 +60,9 @@ class Scope {
 
  private:
   Scope* outer_;
-  std::unordered_map<std::string, EdgeId> names_;
+  // Other names stay in the messages, which outlive the scope.
+  std::forward_list<std::string> captured_names_;
+  boost::unordered_flat_map<std::string_view, EdgeId> names_;
 };
 
 class Importer {
@@ -72,6 +76,8 @@ class Importer {
   void import(const onnx::GraphProto& proto, Scope& scope, const Call& call, bool is_main) {
     Graph& graph = scope.graph;
     graph.name = proto.name();
+    graph.nodes.reserve(proto.node_size());
+    graph.edges.reserve(proto.input_size() + proto.initializer_size() + proto.node_size() * 9 / 8);
     const auto add_weight = [&](const std::string& name, std::shared_ptr<Weight> weight) {
       if (const EdgeId edge = scope.define(name, call.prefix); edge != kNoEdge)
         graph.edges[edge].weight = std::move(weight);
@@ -163,14 +169,15 @@ class Importer {
     if (call.depth > kDeepestNesting)
       invalid_model("functions are recursive, or nested more than ", kDeepestNesting, " deep");
     // Outputs come first, because a file need not list producers before their readers.
-    std::vector<Node> nodes(protos.size());
-    for (int i = 0; i < protos.size(); ++i) {
-      for (const std::string& output : protos[i].output())
-        nodes[i].outputs.push_back(scope.define(output, call.prefix));
+    std::vector<EdgeId> outputs;
+    for (const onnx::NodeProto& proto : protos) {
+      for (const std::string& output : proto.output()) outputs.push_back(scope.define(output, call.prefix));
     }
-    for (int i = 0; i < protos.size(); ++i) {
-      const onnx::NodeProto& proto = protos[i];
-      Node& node = nodes[i];
+    auto next_output = outputs.begin();
+    for (const onnx::NodeProto& proto : protos) {
+      Node node;
+      node.outputs.assign(next_output, next_output + proto.output_size());
+      next_output += proto.output_size();
       node.serial = ++node_count_;
       if (node_count_ > kMostNodes) invalid_model("it has more than ", kMostNodes, " nodes");
       node.name =
@@ -191,6 +198,7 @@ class Importer {
   }
 
   void import(const onnx::NodeProto& proto, Node& node, Scope& scope, const Call& call) {
+    node.inputs.reserve(proto.input_size());
     for (const std::string& input : proto.input()) node.inputs.push_back(scope.find(input));
     if (const auto function = functions_.find({proto.domain(), proto.op_type(), proto.overload()});
         function != functions_.end()) {
@@ -233,8 +241,7 @@ class Importer {
       const onnx::AttributeProto* value = resolve(attribute, call).proto;
       if (!value) continue;
       if (value->has_t() || value->has_sparse_tensor()) {
-        weight =
-            value->has_t() ? weight_from(value->t(), files_) : weight_from(value->sparse_tensor(), files_);
+        weight = value->has_t() ? constant_from(value->t()) : weight_from(value->sparse_tensor(), files_);
         continue;
       }
       Attributes one;
@@ -252,7 +259,16 @@ class Importer {
     graph.edges[node.outputs[0]].weight = std::move(weight);
   }
 
+  // Exporters repeat a few small constants thousands of times.
+  std::shared_ptr<Weight> constant_from(const onnx::TensorProto& tensor) {
+    if (tensor.ByteSizeLong() > 64) return weight_from(tensor, files_);
+    std::shared_ptr<Weight>& known = small_constants_[tensor.SerializeAsString()];
+    if (!known) known = weight_from(tensor, files_);
+    return known;
+  }
+
   ModelFiles* files_;
+  std::unordered_map<std::string, std::shared_ptr<Weight>> small_constants_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   uint64_t node_count_ = 0;
 };

@@ -20,8 +20,9 @@ void write_tensor(sdk::Tensor tensor, onnx::TensorProto& proto);
 // For every type of attribute but graphs.
 void add_attribute(Attributes& attributes, const std::string& name, const onnx::AttributeProto& proto,
                    ModelFiles* files);
-// Inputs and outputs get the names i0, i1... and o0, o1..., and subgraphs are left out.
-onnx::NodeProto node_proto(const Node& node);
+onnx::AttributeProto attribute_proto(const keel_attribute& attribute);
+// Inputs and outputs get the names i0, i1... and o0, o1..., and subgraphs are left out. Lists are cut short.
+onnx::NodeProto node_proto(const Node& node, size_t most_entries = SIZE_MAX);
 
 // The function body that ONNX gives the node's operator, for inputs that are these edges of `graph`.
 onnx::FunctionProto definition_of(const onnx::NodeProto& node, int opset, const Graph& graph,

@@ -1,5 +1,7 @@
 #include "model/schemas.hpp"
 
+#include <forward_list>
+
 #include "model/mend.hpp"
 #include "model/protos.hpp"
 #include "model/schema_table.hpp"
@@ -31,16 +33,16 @@ void write_edge(const Edge& edge, Detail detail, onnx::TypeProto& proto) {
 // ONNX infers about them is not always what a kernel does.
 class TypeContext final : public onnx::InferenceContext {
  public:
-  TypeContext(const Graph& graph, const Node& node, const onnx::NodeProto& proto, Detail detail)
-      : outputs(node.outputs.size()), node_(node), proto_(proto), inputs_(node.inputs.size()) {
+  TypeContext(const Graph& graph, const Node& node, Detail detail)
+      : outputs(node.outputs.size()), node_(node), inputs_(node.inputs.size()) {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (node.inputs[i] != kNoEdge) write_edge(graph.edges[node.inputs[i]], detail, inputs_[i]);
     }
   }
 
   const onnx::AttributeProto* getAttribute(const std::string& name) const override {
-    for (const auto& attribute : proto_.attribute()) {
-      if (attribute.name() == name) return &attribute;
+    for (const keel_attribute& attribute : node_.attributes.attributes()) {
+      if (attribute.name == name) return &asked_.emplace_front(attribute_proto(attribute));
     }
     return nullptr;
   }
@@ -60,7 +62,7 @@ class TypeContext final : public onnx::InferenceContext {
 
  private:
   const Node& node_;
-  const onnx::NodeProto& proto_;
+  mutable std::forward_list<onnx::AttributeProto> asked_;
   std::vector<onnx::TypeProto> inputs_;
 };
 
@@ -106,7 +108,7 @@ bool apply_schema(Node& node) {
   }
   try {
     // Verify refuses deprecated operators outright, but files with them exist and can run.
-    if (!schema->Deprecated()) schema->Verify(node_proto(node));
+    if (!schema->Deprecated()) schema->Verify(node_proto(node, 1));
   } catch (const std::exception& error) {
     reject(error);
   }
@@ -138,9 +140,8 @@ std::vector<int> infer_types(Graph& graph, const Node& node) {
   }
   const onnx::OpSchema& schema = *find_schema(node.op_type, node.opset, node.domain);
   check_input_types(schema, graph, node);
-  const onnx::NodeProto proto = node_proto(node);
   const auto infer = [&](Detail detail) {
-    TypeContext context(graph, node, proto, detail);
+    TypeContext context(graph, node, detail);
     schema.GetTypeAndShapeInferenceFunction()(context);
     // ONNX gives it the input's type, where the definition asks for the scale's.
     if (node.is("RMSNormalization"))

@@ -38,6 +38,11 @@ class Constants {
   }
 
   ValueRef place(const Weight& weight, Space space) const {
+    // A model with defaults keeps its weights there already.
+    if (weight.value && weight.value->allocator == runtime.cpu().own_allocator() && !weight.value->home &&
+        space == kHost) {
+      return weight.value;
+    }
     ValueRef value = allocate_tensor(runtime.owner(space).own_allocator(), weight.dtype, weight.dims, true);
     if (space == kHost) {
       read_in_parallel(weight, value->raw.data, runtime.cpu().services()->thread_count);

@@ -1,6 +1,7 @@
 #include "session/session.hpp"
 
 #include "graph/analysis.hpp"
+#include "partition/packing.hpp"
 #include "planner/forecast.hpp"
 #include "session/growth.hpp"
 #include "session/native_op.hpp"
@@ -24,12 +25,16 @@ bool has_type(const keel_tensor& value, Type type) {
   return std::ranges::all_of(items, [&](const ValueRef& item) { return has_type(item->raw, type->item); });
 }
 
-void load_weights(Graph& graph) {
+void load_weights(Graph& graph, Runtime& runtime) {
   for (Edge& edge : graph.edges) {
-    if (edge.weight) edge.weight = Weight::of(edge.weight->load());
+    if (!edge.weight || edge.weight->value) continue;
+    const Weight& stored = *edge.weight;
+    ValueRef value = allocate_tensor(runtime.cpu().own_allocator(), stored.dtype, stored.dims, true);
+    read_in_parallel(stored, value->raw.data, runtime.cpu().services()->thread_count);
+    edge.weight = Weight::of(std::move(value));
   }
   for (Node& node : graph.nodes) {
-    for (Subgraph& subgraph : node.subgraphs) load_weights(subgraph.graph);
+    for (Subgraph& subgraph : node.subgraphs) load_weights(subgraph.graph, runtime);
   }
 }
 
@@ -84,7 +89,7 @@ Session::Session(std::shared_ptr<Runtime> runtime, Model model, std::string labe
       optional_edges_(model.optional_edges) {
   declare_inputs(model.graph, model.inputs);
   if (!model.optional_inputs.empty()) {
-    load_weights(model.graph);
+    load_weights(model.graph, *runtime_);
     original_ = model.graph;
   }
   executable_ = compile(model.graph);
