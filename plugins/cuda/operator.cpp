@@ -31,9 +31,10 @@ const char* functor_name(const Activation& activation) {
   return "Linear";
 }
 
-Program::Program(const char* file, const std::string& function, const std::string& parameters, size_t bytes,
-                 const std::string& further, const Resources& resources)
-    : name_("keel_" + function.substr(0, function.find('<'))),  // what a profiler shows
+Program::Program(Gpu& gpu, const char* file, const std::string& function, const std::string& parameters,
+                 size_t bytes, const std::string& further, const Resources& resources)
+    : gpu_(&gpu),
+      name_("keel_" + function.substr(0, function.find('<'))),  // what a profiler shows
       parameter_bytes_(bytes),
       shared_bytes_(resources.shared_bytes) {
   const std::string bounds = resources.resident_blocks

@@ -57,7 +57,11 @@ class Program {
   // `function`, such as "softmax<float, false>", is in kernels/FILE.cuh, and takes the struct `parameters`,
   // which the host makes `bytes` long. `further` is its second argument, if it has one.
   Program(const char* file, const std::string& function, const std::string& parameters, size_t bytes,
-          const std::string& further = "", const Resources& resources = {});
+          const std::string& further = "", const Resources& resources = {})
+      : Program(*Device::current().gpu, file, function, parameters, bytes, further, resources) {}
+  // On any thread.
+  Program(Gpu& gpu, const char* file, const std::string& function, const std::string& parameters,
+          size_t bytes, const std::string& further, const Resources& resources);
 
   Gpu& gpu() const { return *gpu_; }
 
@@ -77,7 +81,7 @@ class Program {
  private:
   CUfunction compiled() const;
 
-  Gpu* gpu_ = Device::current().gpu;
+  Gpu* gpu_;
   std::string name_, source_;
   size_t parameter_bytes_;
   int shared_bytes_;

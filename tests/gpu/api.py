@@ -218,3 +218,6 @@ class Binding:
 
     def arrays(self) -> list[Array]:
         return [self.session.runtime.get(self.output(i)) for i in range(len(self.session.outputs))]
+
+    def first(self) -> Array:
+        return self.session.runtime.get(self.output())

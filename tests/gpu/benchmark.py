@@ -1,154 +1,227 @@
-"""Times Keel beside PyTorch on one device. Each option picks a slice, which can be run alone."""
+"""Times Keel beside PyTorch on one device. Each option picks a slice, which can be run alone.
+
+Each engine has a process for each model and precision. They all export, compile and warm up at once; then
+they are timed one at a time, in alternating rounds, while the others sleep.
+"""
 
 import argparse
 import itertools
-import math
 import multiprocessing
+import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 from tests.gpu.api import Binding, Session, Value
 from tests.models import seeded
 from tests.models.inputs import Array
 from tests.models.outputs import MAX_RELATIVE_ERROR, relative_error
 
-ENGINES = ("keel", "eager", "compiled")
+PEERS = ("eager", "compiled")
 MAX_ERRORS = {"float32": MAX_RELATIVE_ERROR, "tf32": 1e-2, "float16": 1e-2}
+WARM_RUNS = 5
 Runner = tuple[Callable[[], object], Callable[[], Array]]
 """Runs once and waits; reads the first output."""
+Key = tuple[str, int, str]
+"""The engine, the batch size, and where inputs and outputs are."""
+
+# What a worker process keeps from one call to the next.
+runners: dict[Key, Runner] = {}
+turn: Any = None
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
     precision: str
-    batch: int
-    memory: str
-    device: str
-    miniature: bool
-    seconds: float
+    given: argparse.Namespace
 
     @property
     def model(self) -> seeded.Seeded:
-        return seeded.variant(self.name, full=not self.miniature, half=self.precision == "float16")
+        return seeded.variant(self.name, full=not self.given.miniature, half=self.precision == "float16")
 
 
-def keel(case: Case) -> Runner:
-    tf32 = case.precision == "tf32" and case.device == "cuda"
-    session = Session(case.model.path(), "cuda:precision=tf32" if tf32 else case.device)
-    space = "cpu" if case.memory == "host" else f"{case.device}:0"
-    feeds = case.model.inputs(case.batch)
-    inputs = {
-        name: Value.of(x) if space == "cpu" else session.runtime.put(x, space) for name, x in feeds.items()
-    }
-    binding = Binding(session, inputs, space)
-    return binding.run, lambda: binding.arrays()[0]
+def keel(case: Case) -> Iterator[tuple[Key, Runner]]:
+    device = case.given.device
+    tf32 = case.precision == "tf32" and device == "cuda"
+    session = Session(case.model.path(), "cuda:precision=tf32" if tf32 else device)
+    for batch, memory in itertools.product(case.given.batch, case.given.memory):
+        space = "cpu" if memory == "host" else f"{device}:0"
+        feeds = case.model.inputs(batch).items()
+        inputs = {name: Value.of(x) if space == "cpu" else session.runtime.put(x, space) for name, x in feeds}
+        binding = Binding(session, inputs, space)
+        yield ("keel", batch, memory), (binding.run, binding.first)
 
 
-def pytorch(case: Case, compiled: bool) -> Runner:
+def pytorch(case: Case) -> Iterator[tuple[Key, Runner]]:
     import torch
 
-    device = "cuda" if case.device == "cuda" else "cpu"
-    home = "cpu" if case.memory == "host" else device
+    device = "cuda" if case.given.device == "cuda" else "cpu"
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = case.precision == "tf32"
     torch.backends.cudnn.benchmark = True
-    module = case.model.module().to(device, memory_format=torch.channels_last)
-    if compiled:
-        module = torch.compile(module, mode="reduce-overhead")
-    inputs = [torch.from_numpy(array).to(home) for array in case.model.inputs(case.batch).values()]
+    eager = case.model.module().to(device, memory_format=torch.channels_last)
+    modules = {"eager": eager, "compiled": torch.compile(eager, mode="reduce-overhead", dynamic=False)}
 
-    def run() -> list["torch.Tensor"]:
-        with torch.no_grad():
-            outputs = [output.to(home) for output in module(*(x.to(device) for x in inputs))]
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return outputs
+    def runner(module: Any, batch: int, home: str) -> Runner:
+        inputs = [torch.from_numpy(array).to(home) for array in case.model.inputs(batch).values()]
+        for x in inputs if home == "cuda" else ():
+            torch._dynamo.mark_static_address(x)  # or each run would first copy it, which Keel's does not
 
-    return run, lambda: run()[0].cpu().numpy()
+        def run() -> list[Any]:
+            with torch.no_grad():
+                outputs = [output.to(home) for output in module(*(x.to(device) for x in inputs))]
+            if device == "cuda":
+                torch.cuda.synchronize()
+            return outputs
+
+        return run, lambda: run()[0].cpu().numpy()
+
+    # cuDNN times its algorithms on their first use, and must have the device to itself.
+    with turn:
+        for batch in case.given.batch:
+            runner(eager, batch, device)[0]()
+    for peer, batch, memory in itertools.product(case.given.peer, case.given.batch, case.given.memory):
+        yield (peer, batch, memory), runner(modules[peer], batch, "cpu" if memory == "host" else device)
 
 
-def measure(case: Case, engine: str) -> tuple[float, Array]:
-    """The median milliseconds of a run, and the first output."""
-    run, read = keel(case) if engine == "keel" else pytorch(case, engine == "compiled")
-    for _ in range(8):
-        run()
+def join(lock: Any) -> None:
+    global turn
+    turn = lock
+
+
+def warm_up(engine: Callable[[Case], Iterator[tuple[Key, Runner]]], case: Case) -> None:
+    for key, runner in engine(case):
+        runners[key] = runner
+        for _ in range(WARM_RUNS):
+            runner[0]()
+
+
+def milliseconds(key: Key, seconds: float) -> list[float]:
+    run = runners[key][0]
+    run()
     times: list[float] = []
-    deadline = time.perf_counter() + case.seconds
+    deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or not times:
         run()
         times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times), read()
+    return times
+
+
+def first_output(key: Key) -> Array:
+    return runners[key][1]()
 
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument(
-        "--model", nargs="+", choices=seeded.MODELS, default=list(seeded.MODELS), help="networks"
-    )
-    parser.add_argument(
-        "--precision", nargs="+", choices=MAX_ERRORS, default=["float32"], help="on both sides"
-    )
-    parser.add_argument("--batch", nargs="+", type=int, default=[1, 32], help="sizes")
-    parser.add_argument(
-        "--memory", nargs="+", choices=["device", "host"], default=["device"], help="of inputs and outputs"
-    )
-    parser.add_argument(
-        "--peer", nargs="+", choices=ENGINES[1:], default=["eager"], help="compiled takes minutes"
-    )
-    parser.add_argument("--seconds", type=float, default=1, help="of timed runs for each figure")
-    parser.add_argument(
-        "--device", choices=["cuda", "sim"], default="cuda", help="sim rehearses without a GPU"
-    )
-    parser.add_argument("--miniature", action="store_true", help="small models, for a rehearsal")
+    add = parser.add_argument
+    add("--model", nargs="+", choices=seeded.MODELS, default=list(seeded.MODELS), help="networks")
+    add("--precision", nargs="+", choices=MAX_ERRORS, default=["float32"], help="on both sides")
+    add("--batch", nargs="+", type=int, default=[1, 32], help="sizes")
+    add("--memory", nargs="+", choices=["device", "host"], default=["device"], help="of inputs and outputs")
+    add("--peer", nargs="+", choices=PEERS, default=["eager"], help="compiling takes minutes")
+    add("--rounds", type=int, default=3, help="for each figure")
+    add("--seconds", type=float, default=0.1, help="of timed runs in a round")
+    add("--device", choices=["cuda", "sim"], default="cuda", help="sim rehearses without a GPU")
+    add("--miniature", action="store_true", help="small models, for a rehearsal")
     return parser.parse_args()
+
+
+@dataclass(frozen=True)
+class Row:
+    case: Case
+    batch: int
+    memory: str
+    times: dict[str, float]
+    error: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.error <= MAX_ERRORS[self.case.precision]
+
+    def ratio(self, peer: str) -> float:
+        return self.times[peer] / self.times["keel"]
+
+    def __str__(self) -> str:
+        cells = [
+            self.case.name,
+            self.case.precision,
+            str(self.batch),
+            self.memory,
+            f"{self.times['keel']:.3f}",
+        ]
+        for peer in self.case.given.peer:
+            cells += [
+                f"{self.times[peer]:.3f}",
+                f"{self.ratio(peer):.2f}x" if self.agrees else "outputs differ",
+            ]
+        return f"| {' | '.join(cells)} | {self.error:.1e} |"
+
+
+def measure(
+    case: Case, batch: int, memory: str, ours: ProcessPoolExecutor, theirs: ProcessPoolExecutor
+) -> Row:
+    workers = {"keel": ours} | dict.fromkeys(case.given.peer, theirs)
+    times: dict[str, list[float]] = {engine: [] for engine in workers}
+    for _, (engine, worker) in itertools.product(range(case.given.rounds), workers.items()):
+        times[engine] += worker.submit(milliseconds, (engine, batch, memory), case.given.seconds).result()
+    output, *expected = (
+        worker.submit(first_output, (e, batch, memory)).result() for e, worker in workers.items()
+    )
+    error = max(relative_error([output], [other]) for other in expected)
+    return Row(case, batch, memory, {engine: statistics.median(all) for engine, all in times.items()}, error)
+
+
+def summarize(rows: list[Row], given: argparse.Namespace) -> None:
+    print("\n| peer | memory | batch | geometric mean | worst |\n|---|---|---|--:|--:|")
+    batches = [*([size] for size in given.batch), given.batch][: len(given.batch) + (len(given.batch) > 1)]
+    for peer, memory, sizes in itertools.product(given.peer, given.memory, batches):
+        if ratios := [
+            row.ratio(peer) for row in rows if row.agrees and row.memory == memory and row.batch in sizes
+        ]:
+            mean = statistics.geometric_mean(ratios)
+            print(
+                f"| {peer} | {memory} | {' and '.join(map(str, sizes))} | {mean:.2f}x | {min(ratios):.2f}x |"
+            )
 
 
 def main() -> int:
     given = options()
-    ratios: dict[str, list[float]] = {peer: [] for peer in given.peer}
-    print(
-        "| model | precision | batch | memory | Keel, ms | peer | peer, ms | peer / Keel | error |\n"
-        + "|---" * 9
-        + "|"
-    )
-    failed = False
-    for name, precision, batch, memory in itertools.product(
-        given.model, given.precision, given.batch, given.memory
-    ):
-        case = Case(name, precision, batch, memory, given.device, given.miniature, given.seconds)
-        # Each engine has a process of its own.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-            ours, output = pool.submit(measure, case, "keel").result()
-            for peer in given.peer:
-                theirs, expected = pool.submit(measure, case, peer).result()
-                error = relative_error([output], [expected])
-                if agrees := error <= MAX_ERRORS[precision]:
-                    ratios[peer].append(theirs / ours)
-                failed |= not agrees
-                ratio = f"{theirs / ours:.2f}" if agrees else "outputs differ"
-                row = (
-                    name,
-                    precision,
-                    batch,
-                    memory,
-                    f"{ours:.3f}",
-                    peer,
-                    f"{theirs:.3f}",
-                    ratio,
-                    f"{error:.1e}",
-                )
-                print("|", " | ".join(map(str, row)), "|", flush=True)
-    for peer, values in ratios.items():
-        print(
-            f"Geometric mean against {peer}: {statistics.geometric_mean(values) if values else math.nan:.2f}"
-        )
-    return int(failed)
+    cases = [Case(name, precision, given) for name in given.model for precision in given.precision]
+    # The workers are many, so each keeps to few threads.
+    os.environ.setdefault("OMP_NUM_THREADS", "2")
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    context = multiprocessing.get_context("spawn")
+    lock = context.Lock()
+    with ExitStack() as stack:
+        workers = [
+            [stack.enter_context(ProcessPoolExecutor(1, context, join, (lock,))) for _ in (keel, pytorch)]
+            for _ in cases
+        ]
+        warming = [
+            (ours.submit(warm_up, keel, case), theirs.submit(warm_up, pytorch, case))
+            for case, (ours, theirs) in zip(cases, workers, strict=True)
+        ]
+        errors = [[error for future in pair if (error := future.exception())] for pair in warming]
+        peers = "".join(f" {peer}, ms | speed-up |" for peer in given.peer)
+        print(f"| model | precision | batch | memory | Keel, ms |{peers} error |")
+        print("|---|---|--:|---" + "|--:" * (2 + 2 * len(given.peer)) + "|")
+        rows = []
+        for case, pair, failures in zip(cases, workers, errors, strict=True):
+            if failures:
+                print(f"{case.name} in {case.precision} failed: {failures!r}", file=sys.stderr)
+                continue
+            for batch, memory in itertools.product(given.batch, given.memory):
+                rows.append(measure(case, batch, memory, *pair))
+                print(rows[-1], flush=True)
+        summarize(rows, given)
+    return int(any(errors) or not all(row.agrees for row in rows))
 
 
 if __name__ == "__main__":

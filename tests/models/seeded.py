@@ -1,4 +1,4 @@
-"""Five architectures with seeded weights, for machines that can download nothing.
+"""Seven architectures with seeded weights, for machines that can download nothing.
 
 Each comes at its published size, and as a miniature that has the same operators. The frameworks take
 seconds to import, so each function imports its own: a warm cache needs none.
@@ -54,6 +54,21 @@ def bert(full: bool) -> Any:
     )
 
 
+def minilm(full: bool) -> Any:
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+    return BertModel(BertConfig(**sizes)) if full else bert(full)
+
+
+def whisper(full: bool) -> Any:
+    from transformers import WhisperConfig
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+    small = {"d_model": 32, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
+    return WhisperEncoder(WhisperConfig() if full else WhisperConfig(max_source_positions=20, **small))
+
+
 def vit(full: bool) -> Any:
     from transformers import ViTConfig, ViTForImageClassification
 
@@ -81,6 +96,10 @@ def decode(network: Any, ids: Any, mask: Any, *past: Any) -> tuple[Any, ...]:
 
 def images(full: bool, batch: int, _length: int) -> Feeds:
     return inputs.images(batch, 224 if full else 32)
+
+
+def spectra(full: bool, batch: int, _length: int) -> Feeds:
+    return {"features": inputs.normal(batch, 80, 3000 if full else 40)}
 
 
 def words(_full: bool, batch: int, length: int) -> Feeds:
@@ -140,7 +159,7 @@ class Seeded:
         # Exporters take a dimension of 1 for a constant.
         decodes = self.call is decode
         example = self.typed(words_and_cache(self.full, 2, 8, 3)) if decodes else self.inputs(2, 8)
-        free = {name: {0: "batch"} if name == "pixel_values" else {0: "batch", 1: name} for name in example}
+        free = {name: {0: "batch", 1: name} if x.ndim == 2 else {0: "batch"} for name, x in example.items()}
         free |= {name: {0: "batch", 2: "past"} for name in example if name.startswith("past")}
         dynamo = self.exporter == "dynamo"
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in free.values())
@@ -165,6 +184,8 @@ MODELS = {
     "resnet": Seeded(resnet, lambda network, x: (network(x).logits,), images, "torchscript"),
     "mobilenet": Seeded(mobilenet, lambda network, x: (network(x),), images, "torchscript"),
     "bert": Seeded(bert, lambda network, ids, mask: network(ids, mask).to_tuple(), words, "torchscript"),
+    "minilm": Seeded(minilm, lambda network, ids, mask: network(ids, mask).to_tuple(), words, "dynamo"),
+    "whisper": Seeded(whisper, lambda network, x: (network(x).last_hidden_state,), spectra, "dynamo"),
     "vit": Seeded(vit, lambda network, x: (network(x).logits,), images, "dynamo"),
     "gpt2": Seeded(gpt2, decode, words_and_cache, "dynamo"),
 }

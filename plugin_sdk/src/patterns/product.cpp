@@ -47,19 +47,25 @@ ProductPattern match_product(const Builder& builder, Node product) {
                                      : ProductPattern{.nodes = {product}, .output = product.output(0)};
 }
 
+void add_product_ports(Setup& setup, const ProductPattern& pattern) {
+  for (size_t port = 0; port <= ProductPattern::kC; ++port)
+    setup.add_input(pattern.nodes[0].input(port).id());
+  for (size_t i = 0; i < ProductPattern::kMostAddends; ++i)
+    setup.add_input(i < pattern.addends.size() ? pattern.addends[i].id() : KEEL_NO_EDGE);
+  const Edge shape = pattern.reshape.input(1);
+  setup.add_input(shape.id(), shape ? KEEL_PORT_VALUE : 0);
+  setup.add_output(pattern.output.id());
+}
+
 void cover_products(Builder& builder, DTypes dtypes,
                     const std::function<void(Setup&, const ProductPattern&)>& create) {
   for (const Node node : builder.nodes()) {
     if (!node.is("MatMul") && !node.is("Gemm") && !node.is("FusedMatMul", kMicrosoft)) continue;
     if (!builder.is_open(node) || !dtypes.contains(node.output(0).dtype())) continue;
-    ProductPattern pattern = match_product(builder, node);
+    const ProductPattern pattern = match_product(builder, node);
 
     Setup setup(builder, std::string(node.op_type()), pattern.nodes);
-    for (size_t port = 0; port <= ProductPattern::kC; ++port) setup.add_input(node.input(port).id());
-    pattern.addends.resize(ProductPattern::kMostAddends);
-    for (const Edge addend : pattern.addends) setup.add_input(addend.id());
-    if (const Edge shape = pattern.reshape.input(1)) setup.add_input(shape.id(), KEEL_PORT_VALUE);
-    setup.add_output(pattern.output.id());
+    add_product_ports(setup, pattern);
     create(setup, pattern);
   }
 }

@@ -104,12 +104,17 @@ class Gpu {
   } cudnn;
 
  private:
+  struct Compiled {
+    std::mutex mutex;
+    CUfunction function = nullptr;
+  };
+
   explicit Gpu(int number);
 
   CUcontext context_ = nullptr;
   int capability_ = 0, multiprocessors_ = 0, shared_bytes_ = 0;
-  std::mutex compiling_, mutex_;
-  std::map<std::string, CUfunction> functions_;
+  std::mutex mutex_;
+  std::map<std::string, Compiled> functions_;
   std::map<CUstream, Fault*> faults_;
   std::span<Fault> spare_faults_;
 };

@@ -62,8 +62,12 @@ Gpu::Gpu(int number) {
 }
 
 CUfunction Gpu::function(const std::string& source, const std::string& name, int shared_bytes) {
-  const std::scoped_lock lock(compiling_);
-  CUfunction& function = functions_[source];
+  Compiled& compiled = [&]() -> Compiled& {
+    const std::scoped_lock lock(mutex_);
+    return functions_[source];
+  }();
+  const std::scoped_lock lock(compiled.mutex);
+  CUfunction& function = compiled.function;
   if (function) return function;
   const std::string image = compile(source, capability_);
   const Current current(*this);

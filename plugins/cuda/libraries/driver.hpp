@@ -40,6 +40,8 @@ struct Driver {
   KEEL_IMPORT(cuModuleGetFunction);
   KEEL_IMPORT(cuFuncSetAttribute);
   KEEL_IMPORT(cuLaunchKernelEx);
+  KEEL_IMPORT(cuTensorMapEncodeTiled);
+  KEEL_IMPORT(cuTensorMapEncodeIm2col);
   KEEL_IMPORT(cuStreamBeginCapture);
   KEEL_IMPORT(cuStreamGetCaptureInfo);
   KEEL_IMPORT(cuStreamEndCapture);

@@ -1,231 +1,152 @@
-// MatMul and Gemm on cuBLASLt, with the sums and the activation that a fusion appends to them.
-#include <keel/sdk/patterns/product.hpp>
-#include <keel/sdk/rules/product.hpp>
-#include <keel/sdk/rules/views.hpp>
+// MatMul and Gemm. Constant weights make a layer, and layers that read the same input become one.
+#include <cstring>
 
-#include "libraries/cublas.hpp"
-#include "operator.hpp"
+#include "layers/layer.hpp"
+#include "operators/library_product.hpp"
 
 namespace keel::cuda {
 namespace {
 
 using enum ProductPattern::Port;
-constexpr size_t kNoPort = kShape + 1;
-// What NVIDIA recommends for Hopper.
-constexpr size_t kMostWorkspace = size_t{32} << 20;
+constexpr size_t kMostParts = LayerResults::kMostParts;
 
-// The library's calls: each takes the innermost batch axis, and a loop the others.
-struct Calls {
-  Calls(const Matmul& matrices, Ints batch, Ints a_batch, Ints b_batch) : matmul(matrices) {
-    outer = merge_axes(batch, {{broadcast_strides(a_batch, batch), &a_strides},
-                               {broadcast_strides(b_batch, batch), &b_strides}});
-    if (outer.rank == 0) return;
-    const int last = outer.rank - 1;
-    const int64_t length = outer.dims[last].value;
-    int64_t taken = length;
-    if (b_strides.along[last] == 0) {
-      matmul.rows *= taken;
-    } else {
-      // The most blocks that a grid has along its third axis.
-      taken = std::min<int64_t>(length, 65535);
-      while (length % taken != 0) --taken;
-      matmul.batch = taken;
-      matmul.a_step = a_strides.along[last] * matrices.rows * matrices.depth;
-      matmul.b_step = b_strides.along[last] * matrices.depth * matrices.columns;
+bool is_layer(Node node) {
+  const Edge weights = node.input(1);
+  return weights.is_constant() && weights.rank() == 2 && weights.count() > 0 &&
+         !ProductRule(node).transpose_a;
+}
+
+// Appends a product's weights as [columns][depth].
+void append_weights(std::vector<char>& packed, const Builder& builder, Node node) {
+  const Value constant = builder.constant(node.input(1));
+  const Tensor given = constant.tensor();
+  const char* from = given.data<char>();
+  if (ProductRule(node).transpose_b) return void(packed.insert(packed.end(), from, from + given.bytes()));
+  packed.resize(packed.size() + given.bytes());
+  char* to = packed.data() + packed.size() - given.bytes();
+  const int64_t depth = given.dim(0), columns = given.dim(1);
+  const size_t unit = size_of(given.dtype());
+  builder.threads().parallel_ranges(columns, 64, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += 16) {
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t column = first; column < std::min(first + 16, end); ++column)
+          std::memcpy(to + (column * depth + k) * unit, from + (k * columns + column) * unit, unit);
+      }
     }
-    outer.dims[last] = Divisor::of(length / taken);
-    a_strides.along[last] *= taken;
-    b_strides.along[last] *= taken;
-    count = product(batch) / taken;
-  }
+  });
+}
 
-  Matmul matmul;
-  int64_t count = 1;
-  Box outer;
-  Strides a_strides{}, b_strides{};  // in matrices
-};
-
-// How the result is put together.
-struct Route {
-  Matmul matmul;
-  std::optional<Matmul::Algorithm> algorithm;
-  size_t bias = kNoPort, matrix = kNoPort;  // the addends that the library takes
-  bool spreads_c = false;                   // Gemm's C is first broadcast into the result
-  bool finishes = false;                    // the library leaves something undone
-};
-
-class Product {
+class Products {
  public:
   struct Plan {
-    ProductShape shape;
-    Dims reshaped;
-    bool widens;  // an addend is larger than the product, which therefore goes to the workspace
-    Calls calls;
-    uint32_t alignment = 0;
-    Route route;
-    size_t sums = 0;
-    LibraryWorkspace workspace;
+    std::optional<Layer::Plan> layer;
+    std::optional<LibraryProduct::Plan> parts[kMostParts];
+    LibraryProduct::Addends addends[kMostParts];
   };
 
-  explicit Product(const Node& node, const ProductPattern& pattern = {})
-      : rule_(node),
-        dtype_(node.input(0).dtype()),
-        allow_zero_(pattern.reshape.get_int("allowzero", 0) != 0),
-        activation_(pattern.activation),
-        finisher_(dtype_, activation_) {}
+  explicit Products(Setup& node) : Products(node, {{ProductPattern{.nodes = {node}}}}) {}
+
+  Products(Setup& setup, const std::vector<ProductPattern>& patterns) {
+    const Node first = patterns[0].nodes[0];
+    if (is_layer(first)) {
+      std::vector<char> packed;
+      for (size_t i = 0; i < patterns.size(); ++i) {
+        append_weights(packed, setup.builder(), patterns[i].nodes[0]);
+        setup.input_ports()[i * LibraryProduct::kPorts + 1] = {KEEL_NO_EDGE, 0};
+      }
+      const Ints dims = first.input(1).dims();
+      const size_t across = ProductRule(first).transpose_b ? 0 : 1;
+      layer_.emplace(
+          setup.builder(),
+          LayerShape{first.input(1).dtype(), std::ssize(patterns), dims[across], 1, dims[1 - across]},
+          packed.data(), patterns[0].activation);
+    }
+    for (const ProductPattern& pattern : patterns) {
+      std::optional<LibraryProduct::Weights> weights;
+      if (layer_)
+        weights = {layer_->weights(std::ssize(parts_)), layer_->shape().width, layer_->shape().channels};
+      parts_.emplace_back(pattern.nodes[0], pattern, parts_.size(), weights);
+    }
+  }
 
   Plan prepare(Shapes& shapes) const {
-    const Ints a = shapes.input(0).dims(), b = shapes.input(1).dims();
-    const ProductShape shape = rule_.shape(a, b);
-    if (shapes.input(kC)) rule_.check_addend(shapes.input(kC).dims(), shape);
-    const Dims reshaped = shapes.input(kShape)
-                              ? sdk::reshaped(shape.output, shapes.input(kShape).ints(), allow_zero_)
-                              : shape.output;
-    Dims dims = reshaped;
-    for (size_t port = kFirstAddend; port < kShape && shapes.input(port); ++port)
-      dims = broadcast(dims, shapes.input(port).dims());
-    shapes.output(0).set(dims);
-
-    const Matmul matrices{.dtype = dtype_,
-                          .precision = device_.precision,
-                          .rows = shape.rows,
-                          .depth = shape.depth,
-                          .columns = shape.columns,
-                          .transpose_a = rule_.transpose_a,
-                          .transpose_b = rule_.transpose_b,
-                          .alpha = rule_.alpha};
-    const int64_t count = checked_product(dims);
-    Plan plan{shape,
-              reshaped,
-              count != checked_product(shape.output),
-              {matrices, shape.batch, ProductRule::batch_of(a), ProductRule::batch_of(b)}};
-    if (count == 0) return plan;
-    // Each matrix of a batch must be as aligned as the library is told.
-    const int64_t rows = plan.calls.matmul.rows;
-    const bool single = plan.calls.count * plan.calls.matmul.batch == 1;
-    plan.alignment = alignment_of(
-        single ? 0
-               : (rows * shape.depth | shape.depth * shape.columns | rows * shape.columns) * size_of(dtype_));
-    if (!plan.widens && shape.depth > 0) plan.route = fused_route(plan, shapes, single);
-    if (!plan.route.algorithm) plan.route = plain_route(plan, shapes, plan.alignment, kMostWorkspace);
-    if (plan.widens) plan.sums = shapes.add_workspace(bytes_of(dtype_, product(shape.output)));
-    if (plan.route.algorithm) plan.workspace = {shapes, plan.route.algorithm->workspace_bytes};
+    Plan plan;
+    bool plain = true;
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      const LibraryProduct::Plan& part = plan.parts[i].emplace(parts_[i].outline(shapes));
+      const LibraryProduct::Addends addends = plan.addends[i] = parts_[i].addends(part, shapes);
+      plain &= part.alignment != 0 && !part.widens && !addends.remain && !addends.spreads_c &&
+               (addends.factor == 0 || addends.factor == 1);
+    }
+    if (layer_ && plain) plan.layer = layer_->plan(shapes.input(0).count() / layer_->shape().channels);
+    for (size_t i = 0; i < kMostParts && !plan.layer; ++i) {
+      if (auto& part = plan.parts[i]) parts_[i].choose_route(*part, shapes);
+    }
     return plan;
   }
 
   void run(const Plan& plan, Frame& frame) const {
-    void* sums = plan.widens ? frame.workspace(plan.sums) : frame.output(0).data();
-    uint64_t bits = address_of(sums);
-    for (const size_t port : {size_t{0}, size_t{1}, plan.route.bias, plan.route.matrix})
-      bits |= address_of(frame.input(port).data());
-    // A view, or the caller's memory, may be less aligned than the plan assumes.
-    if (plan.route.algorithm && alignment_of(bits) < plan.alignment)
-      return follow(plain_route(plan, frame, alignment_of(bits), plan.route.algorithm->workspace_bytes), plan,
-                    frame, sums);
-    follow(plan.route, plan, frame, sums);
+    if (plan.layer && layer_) {
+      LayerResults::Part results[kMostParts]{};
+      for (size_t i = 0; i < parts_.size(); ++i) {
+        results[i] = {parts_[i].input(frame, plan.addends[i].bias).data(),
+                      parts_[i].input(frame, plan.addends[i].matrix).data(), frame.output(i).data()};
+      }
+      if (layer_->run(*plan.layer, frame.input(0).data(), results, parts_[0].alpha(), frame)) return;
+    }
+    for (size_t i = 0; i < kMostParts; ++i) {
+      if (const auto& part = plan.parts[i]) parts_[i].run(*part, frame);
+    }
   }
 
  private:
-  // Leaves all that it can to the library. It has no algorithm if the library declines that.
-  Route fused_route(const Plan& plan, const Shapes& shapes, bool single) const {
-    Route route{plan.calls.matmul};
-    for (size_t port = kC; port < kShape; ++port) {
-      const Tensor addend = shapes.input(port);
-      const float factor = port == kC ? rule_.beta : 1;
-      if (!addend || factor == 0) continue;
-      const Ints onto = port == kC ? plan.shape.output : plan.reshaped;
-      const auto ends_in_row = [&](Ints dims) { return !dims.empty() && dims.back() == plan.shape.columns; };
-      if (single && factor == 1 && route.bias == kNoPort && addend.count() == plan.shape.columns &&
-          ends_in_row(addend.dims()) && ends_in_row(onto)) {
-        route.bias = port;
-      } else if (route.matmul.beta == 0 && (port == kC || addend.count() == product(onto))) {
-        route.matmul.beta = factor;
-        route.spreads_c = addend.count() != product(onto);
-        if (!route.spreads_c) route.matrix = port;
-      } else {
-        route.finishes = true;
-      }
-    }
-    route.matmul.has_bias = route.bias != kNoPort;
-    if (!route.finishes && single) route.matmul.epilogue = epilogue();
-    // The finisher always activates.
-    route.finishes |= activation_.kind != Activation::kNone && route.matmul.epilogue == Matmul::kLinear;
-    route.algorithm = route.matmul.choose(*device_.gpu, plan.alignment, kMostWorkspace);
-    return route;
-  }
-
-  // Asks the library only for the product. `ports` is a Shapes or a Frame.
-  Route plain_route(const Plan& plan, const auto& ports, uint32_t alignment, size_t most_workspace) const {
-    Route route{plan.calls.matmul};
-    route.spreads_c = ports.input(kC) && rule_.beta != 0;
-    route.matmul.beta = route.spreads_c ? rule_.beta : 0;
-    route.finishes =
-        plan.shape.depth == 0 || ports.input(kFirstAddend) || activation_.kind != Activation::kNone;
-    if (plan.shape.depth == 0) return route;
-    route.algorithm = route.matmul.choose(*device_.gpu, alignment, most_workspace);
-    if (!route.algorithm) refuse("cuBLASLt has no algorithm for this product");
-    return route;
-  }
-
-  Matmul::Epilogue epilogue() const {
-    if (is_relu(activation_)) return Matmul::kRelu;
-    // The library does not say how closely it approximates tanh.
-    const bool exact = kFloats.contains(dtype_) && device_.precision == Precision::kModel;
-    return activation_.kind == Activation::kGeluTanh && !exact ? Matmul::kGeluTanh : Matmul::kLinear;
-  }
-
-  void follow(const Route& route, const Plan& plan, const Frame& frame, void* sums) const {
-    const ProductShape& shape = plan.shape;
-    const auto unit = static_cast<int64_t>(size_of(dtype_));
-    if (const Tensor c = frame.input(kC); route.spreads_c)
-      copier_.run(frame, unit, shape.output, c.data(), broadcast_strides(c.dims(), shape.output), sums,
-                  strides_of(shape.output));
-
-    const Calls& calls = plan.calls;
-    for (int64_t call = 0; route.algorithm && call < calls.count; ++call) {
-      const int64_t result = call * route.matmul.batch * route.matmul.rows * shape.columns * unit;
-      route.matmul.run(
-          *device_.gpu, *route.algorithm,
-          {.a = frame.input(0).data<char>() +
-                calls.outer.offset(call, calls.a_strides) * shape.rows * shape.depth * unit,
-           .b = frame.input(1).data<char>() +
-                calls.outer.offset(call, calls.b_strides) * shape.depth * shape.columns * unit,
-           .c = route.matrix == kNoPort ? nullptr : frame.input(route.matrix).data<char>() + result,
-           .bias = frame.input(route.bias).data(),
-           .d = static_cast<char*>(sums) + result,
-           .workspace = plan.workspace.in(frame)},
-          stream_of(frame));
-    }
-    if (!route.finishes) return;
-
-    const auto left = [&](size_t port) {
-      const Tensor addend = port == route.bias || port == route.matrix ? Tensor() : frame.input(port);
-      return addend ? Finisher::Term{addend.data(), addend.dims()} : Finisher::Term{};
-    };
-    // A product of no depth is zero, and the library was not called.
-    const Finisher::Term first =
-        route.algorithm ? Finisher::Term{sums, plan.reshaped}
-                        : Finisher::Term{route.spreads_c ? sums : nullptr, plan.reshaped, rule_.beta};
-    finisher_.run(frame, {first, left(kFirstAddend), left(kFirstAddend + 1)}, frame.output(0));
-  }
-
-  Device device_ = Device::current();
-  ProductRule rule_;
-  DType dtype_;
-  bool allow_zero_;
-  Activation activation_;
-  Finisher finisher_;
-  Copier copier_;
+  std::optional<Layer> layer_;
+  std::vector<LibraryProduct> parts_;
 };
 
-const Register<Product> kMatMul({"MatMul", kReals});
-const Register<Product> kGemm({"Gemm", kReals});
+// What depends only on its input and on constants cannot wait for a sibling's result.
+bool may_merge(const ProductPattern& pattern) {
+  const Node node = pattern.nodes[0];
+  return is_layer(node) && !pattern.reshape && pattern.activation.kind == Activation::kNone &&
+         ProductRule(node).alpha == 1 && (!node.input(kC) || node.input(kC).is_constant()) &&
+         std::ranges::all_of(pattern.addends, &Edge::is_constant);
+}
+
+// `pattern`, and the products of the same input by other weights of the same shape: queries, keys and values.
+std::vector<ProductPattern> with_siblings(const Builder& builder, const ProductPattern& pattern) {
+  std::vector<ProductPattern> all{pattern};
+  const Node first = pattern.nodes[0];
+  const Edge input = first.input(0);
+  for (size_t i = 0; i < input.reader_count() && all.size() < kMostParts && may_merge(pattern); ++i) {
+    const Node other = input.reader(i);
+    const auto is_other = [&](const ProductPattern& known) { return known.nodes[0] == other; };
+    if (!builder.is_open(other) || !other.is(first.op_type(), first.domain()) || other.input(0) != input ||
+        std::ranges::any_of(all, is_other))
+      continue;
+    ProductPattern sibling = match_product(builder, other);
+    if (may_merge(sibling) && same(other.input(1).dims(), first.input(1).dims()) &&
+        ProductRule(other).transpose_b == ProductRule(first).transpose_b)
+      all.push_back(std::move(sibling));
+  }
+  return all;
+}
+
+const Register<Products> kMatMul({"MatMul", kReals});
+const Register<Products> kGemm({"Gemm", kReals});
 
 }  // namespace
 
 void fuse_products(Builder& builder) {
-  cover_products(builder, kReals,
-                 [](Setup& setup, const ProductPattern& pattern) { setup.create<Product>(setup, pattern); });
+  for (const Node node : builder.nodes()) {
+    if (!builder.is_open(node) || !(node.is("MatMul") || node.is("Gemm"))) continue;
+    const std::vector<ProductPattern> patterns = with_siblings(builder, match_product(builder, node));
+    std::vector<Node> nodes;
+    for (const ProductPattern& pattern : patterns)
+      nodes.insert(nodes.end(), pattern.nodes.begin(), pattern.nodes.end());
+    Setup setup(builder, std::string(node.op_type()), nodes);
+    for (const ProductPattern& pattern : patterns) add_product_ports(setup, pattern);
+    setup.create<Products>(setup, patterns);
+  }
 }
 
 }  // namespace keel::cuda

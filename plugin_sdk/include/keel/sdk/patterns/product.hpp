@@ -23,6 +23,9 @@ struct ProductPattern {
 
 ProductPattern match_product(const Builder& builder, Node product);
 
+// Appends the inputs that ProductPattern::Port lists, and the output.
+void add_product_ports(Setup& setup, const ProductPattern& pattern);
+
 // Covers each open MatMul and Gemm of these types, and what joins it, with the kernel that `create` makes.
 void cover_products(Builder& builder, DTypes dtypes,
                     const std::function<void(Setup&, const ProductPattern&)>& create);

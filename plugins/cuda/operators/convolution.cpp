@@ -2,6 +2,8 @@
 #include <cstring>
 #include <optional>
 
+#include "layers/layer.hpp"
+#include "layers/unfolding.hpp"
 #include "libraries/cudnn.hpp"
 #include "operators/channels_last.hpp"
 
@@ -31,28 +33,45 @@ struct PackedWeights {
       const std::vector<float> folded = pattern.folded_bias(builder);
       bias = uploaded(builder, folded.data(), folded.size() * sizeof(float));
     }
-    weights = uploaded(builder, packed.data(), packed.size());
+    if (shape.groups > 1) {
+      grouped = uploaded(builder, packed.data(), packed.size());
+      return;
+    }
+    if (Unfolding::suits(shape, given.dtype())) {
+      unfolding.emplace(shape, given.dtype());
+      layer.emplace(builder, unfolding->layer_shape(), unfolding->padded(packed).data(), pattern.activation);
+      if (layer->has_tiles()) return;
+      unfolding.reset();
+    }
+    layer.emplace(builder, LayerShape{given.dtype(), 1, shape.outputs, taps, inputs}, packed.data(),
+                  pattern.activation);
   }
 
+  const void* weights() const { return layer ? layer->weights() : grouped.data(); }
+
   Dims dims;
-  Reserved weights;
+  std::optional<Layer> layer;          // unless there are groups
+  std::optional<Unfolding> unfolding;  // if there is one, only the layer can read the weights
+  Reserved grouped;
   Reserved bias;  // if there is one, it replaces the node's own
 };
 
-// In order of preference: cuDNN with everything fused; cuDNN and then the finisher; the provider's own
-// kernel.
+// In order of preference: a layer's kernels; cuDNN with everything fused; cuDNN and then the finisher; the
+// direct kernel.
 class Convolution {
  public:
   struct Plan {
     ConvShape shape;
+    std::optional<Layer::Plan> layer;
     std::shared_ptr<const ConvEngine> engine;
     bool fused = false;
     LibraryWorkspace workspace;
   };
 
   Convolution(const ConvRule& rule, DType dtype, std::optional<PackedWeights> packed,
-              const Activation& activation)
+              const Activation& activation, bool planar_input)
       : rule_(rule),
+        planar_input_(planar_input),
         dtype_(dtype),
         packed_(std::move(packed)),
         activation_(activation),
@@ -62,13 +81,20 @@ class Convolution {
   Plan prepare(Shapes& shapes) const {
     Dims weights = packed_ ? packed_->dims : Dims(shapes.input(kWeights).dims());
     if (!packed_ && weights.size() > 2) std::rotate(weights.begin() + 1, weights.end() - 1, weights.end());
-    Plan plan{rule_.prepare(shapes, weights)};
+    Plan plan{rule_.prepare(shapes, weights, planar_input_)};
     const ConvShape& shape = plan.shape;
+    if (shape.output_pixels() * shape.outputs == 0) return plan;
+    if (packed_ && packed_->layer) {
+      const std::optional<Unfolding>& unfolding = packed_->unfolding;
+      plan.layer =
+          packed_->layer->plan(shape.batch, unfolding ? unfolding->remaining(shape.window) : shape.window);
+      if (unfolding && !plan.layer) refuse("the input is too large");
+      if (unfolding) plan.workspace = {shapes, unfolding->workspace_bytes(shape)};
+      if (plan.layer) return plan;
+    }
     // A depthwise convolution is bound by memory, and the direct kernel makes one pass with everything fused.
     const bool depthwise = shape.groups > 1 && shape.group_inputs() == 1;
-    if (depthwise || dtype_ == DType::kFloat64 || shapes.input(kInput).count() == 0 ||
-        shape.output_pixels() * shape.outputs == 0)
-      return plan;
+    if (depthwise || dtype_ == DType::kFloat64 || shapes.input(kInput).count() == 0) return plan;
 
     const ConvProblem plain{dtype_,        device_.precision, shape.batch, shape.inputs,
                             shape.outputs, shape.groups,      shape.window};
@@ -88,9 +114,14 @@ class Convolution {
     const ConvShape& shape = plan.shape;
     const Tensor y = frame.output(0);
     const void* x = frame.input(kInput).data();
-    const void* w = packed_ ? packed_->weights.data() : frame.input(kWeights).data();
+    const void* w = packed_ ? packed_->weights() : frame.input(kWeights).data();
     const void* bias = packed_ && packed_->bias ? packed_->bias.data() : frame.input(kBias).data();
     const void* residual = frame.input(kResidual).data();
+    if (plan.layer && packed_ && packed_->layer) {
+      if (packed_->unfolding) x = packed_->unfolding->run(shape, x, plan.workspace.in(frame), frame);
+      const LayerResults::Part results[] = {{bias, residual, y.data()}};
+      if (packed_->layer->run(*plan.layer, x, results, 1, frame)) return;
+    }
     // A view, or the caller's memory, may be less aligned than the engine needs.
     const uint64_t bits =
         address_of(x) | address_of(w) | address_of(bias) | address_of(residual) | address_of(y.data());
@@ -107,6 +138,7 @@ class Convolution {
  private:
   Device device_ = Device::current();
   ConvRule rule_;
+  bool planar_input_;
   DType dtype_;
   std::optional<PackedWeights> packed_;
   Activation activation_;
@@ -122,11 +154,14 @@ void add_convolution(ChannelsLast& layout, const ConvPattern& pattern) {
   std::optional<PackedWeights> packed;
   if (ConvRule::has_constant_weights(node)) packed.emplace(layout.builder(), rule, pattern);
   Setup setup(layout.builder(), "Conv", pattern.nodes);
-  setup.add_input(layout.read(node.input(kInput)));
+  // Unfolding changes the layout on its way.
+  const Edge input = node.input(kInput);
+  const bool planar_input = packed && packed->unfolding && layout.produced_rank(input) == 0;
+  setup.add_input(planar_input ? layout.read_planar(input) : layout.read(input));
   setup.add_input(packed ? KEEL_NO_EDGE : layout.read(node.input(kWeights)));
   setup.add_input(packed && packed->bias ? KEEL_NO_EDGE : layout.read_planar(node.input(kBias)));
   layout.finish_ports(setup, pattern);
-  setup.create<Convolution>(rule, node.input(kInput).dtype(), std::move(packed), pattern.activation);
+  setup.create<Convolution>(rule, input.dtype(), std::move(packed), pattern.activation, planar_input);
 }
 
 }  // namespace keel::cuda
