@@ -144,7 +144,7 @@ CUresult cuDeviceGetName(char* name, int room, CUdevice /*device*/) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice /*device*/) {
   if (name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return give(value, setting("MULTIPROCESSORS", 1));
   if (name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) return give(value, 227 << 10);
-  const int64_t capability = setting("CAPABILITY", 90);
+  const int64_t capability = setting("CAPABILITY", 80);
   return give(value,
               name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? capability / 10 : capability % 10);
 }
