@@ -107,7 +107,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
   uint32_t alignment = 0;
   CUBLAS(cublasLtMatmulPreferenceGetAttribute)(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
                                                &alignment, sizeof alignment, nullptr);
-  results[0] = {.algo = {{alignment}}, .workspaceSize = kWorkspaceBytes};
+  uint64_t room = 0;
+  CUBLAS(cublasLtMatmulPreferenceGetAttribute)(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &room,
+                                               sizeof room, nullptr);
+  const size_t workspace = room < kWorkspaceBytes ? 0 : kWorkspaceBytes;
+  results[0] = {.algo = {{alignment, workspace}}, .workspaceSize = workspace};
   *found = setting("ENGINES", 2) == 2 ||
            get<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_DEFAULT;
   return *found ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
@@ -128,8 +132,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   expect(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns && a.count == d.count &&
              b.count == d.count,
          "the matrices must multiply");
-  expect(workspace_bytes >= kWorkspaceBytes, "the workspace must be large enough");
-  expect_on_device(workspace, workspace_bytes, 256);
+  expect(workspace_bytes >= algorithm->data[1], "the workspace must be large enough");
+  if (workspace_bytes > 0) expect_on_device(workspace, workspace_bytes, 256);
   const DType scale = get<int32_t>(operation, CUBLASLT_MATMUL_DESC_SCALE_TYPE) == CUDA_R_64F
                           ? DType::kFloat64
                           : DType::kFloat32;
