@@ -88,13 +88,16 @@ def in_float64(nodes, tensors):
         return ReferenceEvaluator(model).run(None, feeds)
 
 
+def error_of(outputs, nodes, tensors):
+    return relative_error([y.astype(np.float64) for y in outputs], in_float64(nodes, tensors))
+
+
 def wrong(cases, dtype, precision, most):
     for nodes, shapes in cases:
         tensors = draw(shapes, dtype)
         model, feeds = model_of(nodes, tensors)
         outputs = Session(model, f"cuda:precision={precision}").run(feeds)
-        error = relative_error([y.astype(np.float64) for y in outputs], in_float64(nodes, tensors))
-        if not error <= most:
+        if (error := error_of(outputs, nodes, tensors)) > most:
             yield f"{error:.1e}: {nodes} {shapes}"
 
 
@@ -135,4 +138,4 @@ def test_a_layer_takes_an_input_at_any_address(cuda, space, rows):
         session, {"x": Value.wrap(memory.address + 4, np.float32, shapes["x"], space, memory)}, "cpu"
     )
     binding.run()
-    assert relative_error(binding.arrays(), in_float64(nodes, tensors)) <= FORMATS["float32"][2]
+    assert error_of(binding.arrays(), nodes, tensors) <= FORMATS["float32"][2]
