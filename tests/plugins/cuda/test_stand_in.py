@@ -51,6 +51,24 @@ def test_the_gpu_checks_pass_on_the_stand_in(selection, settings):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_hoppers_tiles_compile_and_describe_their_tensors_within_the_limits():
+    script = """
+from tests.gpu.test_layers import *
+for dtype, cases in (np.float32, LARGE[:3] + LARGE[5:8] + LARGE[10:]), (np.float16, LARGE[-5:-4]):
+    for nodes, shapes in cases:
+        model, feeds = model_of(nodes, draw(shapes, dtype))
+        assert Session(model, "cuda").run(feeds)[0].dtype == dtype
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=ROOT,
+        env=environment(CAPABILITY=90),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_slice_of_the_conformance_kit_passes(shell):
     plugin = KEEL.parents[1] / "lib" / "keel" / "libkeel_cuda.so"
     cases = "Add/broadcast,MatMul/weight,pattern.conv/Relu,Gather"

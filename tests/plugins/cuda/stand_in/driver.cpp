@@ -241,23 +241,6 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   return CUDA_SUCCESS;
 }
 
-// Only compute capability 9.0's kernels use these, and the stand-in cannot run them.
-CUresult cuTensorMapEncodeTiled(CUtensorMap* /*map*/, CUtensorMapDataType /*type*/, cuuint32_t /*rank*/,
-                                void* /*data*/, const cuuint64_t* /*dims*/, const cuuint64_t* /*strides*/,
-                                const cuuint32_t* /*box*/, const cuuint32_t* /*steps*/,
-                                CUtensorMapInterleave /*interleave*/, CUtensorMapSwizzle /*swizzle*/,
-                                CUtensorMapL2promotion /*promotion*/, CUtensorMapFloatOOBfill /*fill*/) {
-  return CUDA_SUCCESS;
-}
-CUresult cuTensorMapEncodeIm2col(CUtensorMap* /*map*/, CUtensorMapDataType /*type*/, cuuint32_t /*rank*/,
-                                 void* /*data*/, const cuuint64_t* /*dims*/, const cuuint64_t* /*strides*/,
-                                 const int* /*near*/, const int* /*far*/, cuuint32_t /*channels*/,
-                                 cuuint32_t /*pixels*/, const cuuint32_t* /*steps*/,
-                                 CUtensorMapInterleave /*interleave*/, CUtensorMapSwizzle /*swizzle*/,
-                                 CUtensorMapL2promotion /*promotion*/, CUtensorMapFloatOOBfill /*fill*/) {
-  return CUDA_SUCCESS;
-}
-
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   const Call call;
   expect(stream && !known(stream)->capture, "the default stream cannot be captured, nor any stream twice");
