@@ -19,6 +19,7 @@ using MergeProducts = uint32_t (*)(Builder& builder, std::span<const Edge> edges
 
 // The passes that cover several nodes with one kernel.
 void fuse_attention(Builder& builder, MergeProducts merge = nullptr);
+void fuse_lookups(Builder& builder);
 void fuse_layer_norms(Builder& builder);
 void fuse_convolutions(Builder& builder);
 void fuse_products(Builder& builder);

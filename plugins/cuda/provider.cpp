@@ -47,7 +47,8 @@ class CudaProvider final : public Provider {
     if (builder.may_fuse()) {
       // A larger pattern gets its nodes before a smaller one does.
       fuse_attention(builder);
-      for (const auto pass : {fuse_layer_norms, fuse_convolutions, fuse_products, fuse_chains}) pass(builder);
+      for (const auto pass : {fuse_lookups, fuse_layer_norms, fuse_convolutions, fuse_products, fuse_chains})
+        pass(builder);
     }
     Provider::create_kernels(builder);
   }

@@ -27,6 +27,16 @@ struct FormulaParameters {
 // They must fit in a kernel's 4 KiB of parameters.
 inline constexpr int kMaxFormulaInputs = 48;
 
+// See lookups/lookup.hpp. As with a formula, the host passes the largest to all.
+template <int kWords>
+struct LookupParameters {
+  int64_t count;
+  void* output;
+  Fault* fault;
+  int64_t words[kWords];
+};
+inline constexpr int kMaxLookupWords = 500;
+
 // Moves `count` units of `unit` bytes: 1, 2, 4, 8 or 16.
 struct CopyParameters {
   int64_t count;

@@ -1,10 +1,11 @@
 // Gather, GatherElements and GatherND, as three index spaces for one kernel.
+#include "operators/gather.hpp"
+
 #include <algorithm>
 #include <keel/sdk/rules/gather.hpp>
 #include <ranges>
 
 #include "device/queues.hpp"
-#include "operator.hpp"
 
 namespace keel::cuda {
 namespace {
@@ -27,6 +28,10 @@ GatherParameters describe(const Shapes& shapes, Ints dims, Ints data_strides, In
 
 class Picker {
  public:
+  explicit Picker(Setup& node) : rule_(gather_rule(node)) {}
+
+  GatherParameters prepare(Shapes& shapes) const { return rule_(shapes); }
+
   void run(GatherParameters p, Frame& frame) const {
     p.data.data = frame.input(0).data();
     p.indices.data = frame.input(1).data();
@@ -52,14 +57,15 @@ class Picker {
     p.unit *= factor;
   }
 
+  PickRule rule_;
   Program program_{"movement", "gather", KEEL_TAKES(GatherParameters)};
 };
 
-class Gather : public Picker {
+class Gather {
  public:
   explicit Gather(Setup& node) : rule_(node), axis_(node.get_int("axis")) {}
 
-  GatherParameters prepare(Shapes& shapes) const {
+  GatherParameters operator()(Shapes& shapes) const {
     const auto [outer, size, inner, picks] = rule_.prepare(shapes);
     const int axis = normalize_axis(axis_, shapes.input(0).rank());
     return describe(shapes, Dims{outer, picks, inner}, Dims{size * inner, 0, 1}, Dims{0, 1, 0}, axis,
@@ -71,11 +77,11 @@ class Gather : public Picker {
   int64_t axis_;
 };
 
-class GatherElements : public Picker {
+class GatherElements {
  public:
   explicit GatherElements(const Node& node) : axis_(node.get_int("axis")) {}
 
-  GatherParameters prepare(Shapes& shapes) const {
+  GatherParameters operator()(Shapes& shapes) const {
     const Ints data = shapes.input(0).dims(), indices = shapes.input(1).dims();
     const int axis = element_axis(data, indices, axis_);
     shapes.output(0).set(indices);
@@ -88,11 +94,11 @@ class GatherElements : public Picker {
   int64_t axis_;
 };
 
-class GatherND : public Picker {
+class GatherND {
  public:
   explicit GatherND(const Node& node) : batch_dims_(node.get_int("batch_dims", 0)) {}
 
-  GatherParameters prepare(Shapes& shapes) const {
+  GatherParameters operator()(Shapes& shapes) const {
     const Ints data = shapes.input(0).dims(), indices = shapes.input(1).dims();
     shapes.output(0).set(indexed_slices(data, indices, batch_dims_));
     const int64_t depth = indices.back(),
@@ -107,9 +113,15 @@ class GatherND : public Picker {
   int64_t batch_dims_;
 };
 
-const Register<Gather> kGather({"Gather"});
-const Register<GatherElements> kGatherElements({"GatherElements"});
-const Register<GatherND> kGatherND({"GatherND"});
+const Register<Picker> kGather({"Gather"});
+const Register<Picker> kGatherElements({"GatherElements"});
+const Register<Picker> kGatherND({"GatherND"});
 
 }  // namespace
+
+PickRule gather_rule(Setup& node) {
+  if (node.is("Gather")) return Gather(node);
+  return node.is("GatherND") ? PickRule(GatherND(node)) : GatherElements(node);
+}
+
 }  // namespace keel::cuda
