@@ -13,12 +13,8 @@ using namespace sdk;
 inline constexpr DTypes kReals = kFloats | kHalves;
 inline constexpr DTypes kDeviceTypes = kReals | kIntegers | DTypes{DType::kBool};
 
-// Covers the products that give these edges, each [batch, sequence, columns] and with one reader, with one
-// kernel. Returns the id of its output, which has them side by side, or KEEL_NO_EDGE if it covers nothing.
-using MergeProducts = uint32_t (*)(Builder& builder, std::span<const Edge> edges);
-
 // The passes that cover several nodes with one kernel.
-void fuse_attention(Builder& builder, MergeProducts merge = nullptr);
+void fuse_attention(Builder& builder);
 void fuse_lookups(Builder& builder);
 void fuse_layer_norms(Builder& builder);
 void fuse_convolutions(Builder& builder);

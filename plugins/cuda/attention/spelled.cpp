@@ -89,17 +89,16 @@ class Extender {
   Extender(Builder& builder, AttentionPattern pattern)
       : builder_(builder), match_(builder), pattern_(std::move(pattern)) {}
 
-  void cover(MaskSummaries& summaries, MergeProducts merge) {
+  void cover(MaskSummaries& summaries) {
     const int64_t size = input(kQ).dims().back();
     const Node joins[] = {join_behind(kK, {0, 1, 3, 2}), join_behind(kV, {0, 1, 2, 3})};
     const bool appends = joins[0] && joins[1] && joins[0] != joins[1] && pattern_.output.rank() == 4;
     for (size_t which = 0; which < 2 && appends; ++which) take_join(kK + which, joins[which]);
     for (const auto port : {kQ, kK, kV}) take_heads(port);
-    const uint32_t whole = take_whole(merge);
+    take_split();
 
     std::ranges::sort(pattern_.nodes, {}, &Node::id);
     Setup setup = pattern_.setup(builder_);
-    for (size_t port = 0; port <= kV && whole != KEEL_NO_EDGE; ++port) setup.input_ports()[port].edge = whole;
     for (const ScoreStep& step : pattern_.attention.steps) setup.add_input(summaries.of(input(step.port)));
     for (const Node& join : std::span(joins, appends ? 2 : 0)) {
       accept_strides(setup, setup.add_input(join.input(0).id()));
@@ -154,31 +153,25 @@ class Extender {
     take(port, scaling, scaled);
   }
 
-  // The tensor that has Q, K and V side by side, or KEEL_NO_EDGE.
-  uint32_t take_whole(MergeProducts merge) {
-    std::array<Edge, 3> parts{input(kQ), input(kK), input(kV)};
+  // Where Q, K and V lie side by side in one tensor.
+  void take_split() {
+    const std::array parts{input(kQ), input(kK), input(kV)};
+    const Node split = match_.producer(parts[0], "Split");
+    const std::array outputs{split.output(0), split.output(1), split.output(2)};
+    if (split.output_count() != 3 || !std::ranges::is_permutation(outputs, parts)) return;
+    int64_t columns = 0;
     for (const auto port : {kQ, kK, kV}) {
-      if (sources_[port].heads == 0 || !parts[port].sole_reader()) return KEEL_NO_EDGE;
+      if (sources_[port].heads == 0 || !parts[port].sole_reader()) return;
+      columns += parts[port].dims()[2];
     }
-    uint32_t whole = KEEL_NO_EDGE;
-    if (const Node split = match_.producer(parts[0], "Split")) {
-      const int64_t axis = split.get_int("axis", 0);
-      const std::array outputs{split.output(0), split.output(1), split.output(2)};
-      const Ints dims = split.input(0).dims();
-      if (split.output_count() != 3 || !std::ranges::is_permutation(outputs, parts) ||
-          (axis != 2 && axis != -1) || dims.size() != 3 ||
-          dims[2] != parts[0].dims()[2] + parts[1].dims()[2] + parts[2].dims()[2])
-        return KEEL_NO_EDGE;
-      parts = outputs;
-      pattern_.nodes.push_back(split);
-      whole = split.input(0).id();
-    } else if (merge) {
-      whole = merge(builder_, parts);
+    const Edge whole = split.input(0);
+    const int64_t axis = split.get_int("axis", 0);
+    if ((axis != 2 && axis != -1) || whole.rank() != 3 || whole.dims()[2] != columns) return;
+    pattern_.nodes.push_back(split);
+    for (const auto port : {kQ, kK, kV}) {
+      for (size_t i = 0; outputs[i] != parts[port]; ++i) sources_[port].first += outputs[i].dims()[2];
+      input(port) = whole;
     }
-    for (size_t port = 0; port <= kV && whole != KEEL_NO_EDGE; ++port) {
-      for (size_t i = 0; parts[i] != input(port); ++i) sources_[port].first += parts[i].dims()[2];
-    }
-    return whole;
   }
 
   Builder& builder_;
@@ -189,7 +182,7 @@ class Extender {
 
 }  // namespace
 
-void fuse_attention(Builder& builder, MergeProducts merge) {
+void fuse_attention(Builder& builder) {
   MaskSummaries summaries(builder);
   for (const Node node : builder.nodes()) {
     if (node.is("Attention") && builder.is_open(node)) {
@@ -198,7 +191,7 @@ void fuse_attention(Builder& builder, MergeProducts merge) {
     } else if (node.is("Softmax") && kAttentionTypes.contains(node.input(0).dtype())) {
       auto pattern = match_attention(builder, node);
       if (pattern && pattern->attention.steps.size() <= AttentionParameters::kMaxSteps)
-        Extender(builder, std::move(*pattern)).cover(summaries, merge);
+        Extender(builder, std::move(*pattern)).cover(summaries);
     }
   }
 }
