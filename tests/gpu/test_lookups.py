@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.cases import Case, check, reference
+from tests.cases import Case, check
+from tests.gpu.test_operators import on_cpu
 from tests.models.inputs import normal
 
 TABLE = f"float[5,8] table = {{{', '.join(map(str, normal(40)))}}}"
@@ -35,8 +36,8 @@ def test_lookups(tmp_path, device):
         for batch, s, t in ((2, 3, 4), (1, 0, 2), (9, 40, 0))
     ]
     cases = [
-        Case("embedding", EMBEDDING, embedded(tokens(2, 3)), reference, atol=1e-6, more=more),
-        Case("mask", MASK, pairs[0], reference, more=pairs[1:]),
+        Case("embedding", EMBEDDING, embedded(tokens(2, 3)), on_cpu, atol=1e-6, more=more),
+        Case("mask", MASK, pairs[0], on_cpu, more=pairs[1:]),
         Case(
             "token beyond the table", EMBEDDING, embedded(np.array([[1, 7]])), error="index 7 is out of range"
         ),
