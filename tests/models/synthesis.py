@@ -42,3 +42,22 @@ def cut(name: str) -> onnx.ModelProto:
 def given(exposed_outputs: list[Array]) -> Feeds:
     """The cut model's further inputs."""
     return {f"given_{number}": array for number, array in enumerate(exposed_outputs[1:])}
+
+
+def in_float64(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy in which every float32 is a float64. The model must have no subgraphs."""
+    narrow, wide = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    for tensor in [*model.graph.initializer, *(attribute.t for attribute in attributes)]:
+        if tensor.data_type == narrow:
+            array = onnx.numpy_helper.to_array(tensor).astype("float64")
+            tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+    for attribute in attributes:
+        if attribute.name in ("to", "dtype") and attribute.i == narrow:
+            attribute.i = wide
+    for value in [*model.graph.input, *model.graph.output]:
+        if value.type.tensor_type.elem_type == narrow:
+            value.type.tensor_type.elem_type = wide
+    model.graph.ClearField("value_info")
+    return model

@@ -1,6 +1,7 @@
 """Speech synthesis, whose waveform depends on rounding."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -27,3 +28,22 @@ def test_uncut_kokoro_gives_as_many_samples_and_no_nan():
     [waveform] = keel.InferenceSession(path).run(None, feeds)
     assert waveform.shape == onnxruntime.InferenceSession(path).run(None, feeds)[0].shape
     assert np.isfinite(waveform).all()
+
+
+@pytest.mark.slow
+def test_uncut_piper_is_as_close_to_float64_as_the_peer():
+    """Either engine may be unlucky on any one input, so this takes medians over a range of lengths.
+
+    Only Keel can run the model in float64, on plain loops of their own. The peer vouches for that run.
+    """
+    path = zoo.model_path("piper")
+    judge = keel.InferenceSession(synthesis.in_float64(onnx.load(path)).SerializeToString())
+    engines = keel.InferenceSession(path), onnxruntime.InferenceSession(path)
+    errors = []
+    for feeds in map(zoo.MODELS["piper"].inputs, range(8, 22)):
+        [exact] = judge.run(None, feeds | {"scales": np.float64(feeds["scales"])})
+        errors.append([outputs.relative_error(e.run(None, feeds), [np.float32(exact)]) for e in engines])
+    own, peer = np.median(errors, axis=0)
+    print(f"medians: Keel {own:.1e}, the peer {peer:.1e}; the worst: {np.max(errors, axis=0)}")
+    assert max(own, peer) <= outputs.MAX_RELATIVE_ERROR
+    assert own <= 2 * peer
