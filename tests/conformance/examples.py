@@ -7,7 +7,7 @@ from onnx import ValueInfoProto, helper, numpy_helper
 
 from tests.conformance.retyping import Example, element_of, recast
 
-ROW, IMAGE = np.float32([[1, 2]]), np.ones((1, 4, 2, 2), np.float32)
+ROW, IMAGE = np.array([[1, 2]], np.float32), np.ones((1, 4, 2, 2), np.float32)
 ZERO = np.array(0)
 
 
@@ -22,7 +22,7 @@ def node(outputs: int = 1, typed: Any = lambda types: {}, **given: Any) -> Examp
 def body(inputs: str, outputs: str) -> Any:
     """A graph that computes nothing. Its names are single letters."""
     infos = [[ValueInfoProto(name=name) for name in names] for names in (inputs, outputs)]
-    return helper.make_graph([], "body", *infos)
+    return helper.make_graph([], "body", infos[0], infos[1])
 
 
 def mapped_body(types: dict[str, str]) -> dict[str, Any]:
@@ -67,7 +67,7 @@ EXAMPLES = {
     "DepthToSpace": [node(input=IMAGE, blocksize=2)],
     "GlobalLpPool": [node(X=IMAGE)],
     "Loop": [node(M=np.array(2), cond=np.array(True), v_initial=ROW, body=body("icv", "cv"))],
-    "MaxRoiPool": [node(X=IMAGE, rois=np.float32([[0, 0, 0, 1, 1]]), pooled_shape=[1, 1])],
+    "MaxRoiPool": [node(X=IMAGE, rois=np.array([[0, 0, 0, 1, 1]], np.float32), pooled_shape=[1, 1])],
     "Multinomial": [node(input=ROW)],
     "Optional": [node(input=ROW)],
     "OptionalHasElement": [node(input=ROW)],
@@ -75,8 +75,8 @@ EXAMPLES = {
     "RandomNormalLike": [node(input=ROW)],
     "RandomUniform": [node(shape=[2])],
     "RandomUniformLike": [node(input=ROW)],
-    "Resize": [node(X=ROW, roi=np.float32([]), scales=ROW[0]), node(X=ROW, scales=ROW[0])],
-    "RoiAlign": [node(X=IMAGE, rois=np.float32([[0, 0, 1, 1]]), batch_indices=np.array([0]))],
+    "Resize": [node(X=ROW, roi=np.array([], np.float32), scales=ROW[0]), node(X=ROW, scales=ROW[0])],
+    "RoiAlign": [node(X=IMAGE, rois=np.array([[0, 0, 1, 1]], np.float32), batch_indices=np.array([0]))],
     "Scan": [node(initial_state_and_scan_inputs=IMAGE, num_scan_inputs=1, body=body("x", "x"))],
     "SequenceAt": [node(input_sequence=ROW, position=ZERO)],
     "SequenceConstruct": [node(inputs=ROW)],
@@ -120,7 +120,7 @@ EXAMPLES = {
             X=ROW,
             n_targets=1,
             tree_roots=[0],
-            nodes_modes=numpy_helper.from_array(np.uint8([0])),
+            nodes_modes=numpy_helper.from_array(np.array([0], np.uint8)),
             nodes_featureids=[0],
             nodes_truenodeids=[0],
             nodes_trueleafs=[1],

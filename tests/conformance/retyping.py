@@ -12,6 +12,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, defs, helper, numpy_helper
 
 ELEMENTS = {name.lower(): number for name, number in TensorProto.DataType.items() if number}
+SINGLE = defs.OpSchema.FormalParameterOption.Single
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 # With more combinations than this, an operator's type variables change one at a time.
 MOST_COMBINATIONS = 700
@@ -58,6 +59,11 @@ def shipped_examples(node_tests: Path) -> dict[str, list[Example]]:
     return {op: [e for _, e in sorted(entries, key=lambda e: e[0])] for op, entries in found.items()}
 
 
+def kind_of(attribute: Any) -> str:
+    """INT, FLOATS and so on. ONNX's stubs lack the name."""
+    return str(attribute.type.name)
+
+
 def adapted(given: Example, schema: defs.OpSchema) -> Example | None:
     """The example for another version, where inputs may be attributes. None if it has no such form."""
     names = [formal.name for formal in schema.inputs]
@@ -66,14 +72,14 @@ def adapted(given: Example, schema: defs.OpSchema) -> Example | None:
         if name in names:
             inputs[name] = values
         elif attribute := schema.attributes.get(name.lower()):
-            is_list = attribute.type.name.endswith("S")
+            is_list = kind_of(attribute).endswith("S")
             attributes[attribute.name] = values[0].tolist() if is_list else values[0].item()
         elif position < len(names):
             inputs[names[position]] = values
         else:
             return None
     required = {name for name, attribute in schema.attributes.items() if attribute.required}
-    needed = {formal.name for formal in schema.inputs if formal.option.name == "Single"}
+    needed = {formal.name for formal in schema.inputs if formal.option == SINGLE}
     if not required <= attributes.keys() <= schema.attributes.keys() or not needed <= inputs.keys():
         return None
     return (
@@ -122,7 +128,7 @@ def recast(value: Any, type_name: str) -> tuple[Any, onnx.TypeProto]:
 def assignments(given: Example, schema: defs.OpSchema) -> Iterator[dict[str, str]]:
     """Types for the variables of the inputs, and for that of the output if an attribute chooses it."""
     allowed = {c.type_param_str: list(c.allowed_type_strs) for c in schema.type_constraints}
-    usual = {}
+    usual: dict[str, str] = {}
     for formal in schema.inputs:
         if formal.name in given.inputs and formal.type_str in allowed:
             number = helper.np_dtype_to_tensor_dtype(given.inputs[formal.name][0].dtype)
@@ -132,7 +138,8 @@ def assignments(given: Example, schema: defs.OpSchema) -> Iterator[dict[str, str
     result = schema.outputs[0].type_str
     if result in allowed and schema.attributes.keys() & {*TYPE_ATTRIBUTES, "value"}:
         usual.setdefault(result, allowed[result][0])
-    if math.prod(len(allowed[variable]) for variable in usual) <= MOST_COMBINATIONS and is_newest(schema):
+    counts: list[int] = [len(allowed[variable]) for variable in usual]
+    if math.prod(counts) <= MOST_COMBINATIONS and is_newest(schema):
         for types in itertools.product(*(allowed[variable] for variable in usual)):
             yield dict(zip(usual, types, strict=True))
     else:
@@ -167,12 +174,12 @@ def typed_model(given: Example, schema: defs.OpSchema, types: dict[str, str]) ->
         attributes |= {
             name: ELEMENTS[element_of(result)] for name in TYPE_ATTRIBUTES if name in schema.attributes
         }
-        if "value" in schema.attributes and schema.attributes["value"].type.name == "TENSOR":
+        if "value" in schema.attributes and kind_of(schema.attributes["value"]) == "TENSOR":
             attributes["value"] = numpy_helper.from_array(recast(np.ones(1), result)[0])
     results = [f"y{index}" for index in range(given.outputs)]
     node = helper.make_node(schema.name, names, results, domain=schema.domain)
     for name, value in attributes.items():
-        kind = AttributeProto.AttributeType.Value(schema.attributes[name].type.name)
+        kind = AttributeProto.AttributeType.Value(kind_of(schema.attributes[name]))
         node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
     graph = helper.make_graph([node], "g", declared, [onnx.ValueInfoProto(name=name) for name in results])
     opsets = {"": 21, schema.domain: schema.since_version}
