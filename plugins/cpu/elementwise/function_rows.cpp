@@ -64,6 +64,13 @@ Floats pow(Floats x, Floats y) {
 
 constexpr float kLargestAngle = 39000;
 
+// Most vectors are far from overflow and underflow, and need none of exp's care.
+Floats quick_exp(Floats x) {
+  if (HWY_UNLIKELY(!hn::AllTrue(kFloats, hn::Lt(hn::Abs(x), splat(80))))) return exp(x);
+  const ExpParts parts = split_exp(x);
+  return hn::MulAdd(parts.power, parts.excess, parts.power);
+}
+
 Floats log(Floats x) { return within(FLT_MIN, FLT_MAX, x, hn::Log(kFloats, x), ::logf); }
 Floats sin(Floats x) { return within(-kLargestAngle, kLargestAngle, x, hn::Sin(kFloats, x), ::sinf); }
 Floats cos(Floats x) { return within(-kLargestAngle, kLargestAngle, x, hn::Cos(kFloats, x), ::cosf); }
@@ -135,7 +142,7 @@ constexpr Entry kEntries[] = {
     {"Neg", {unary<neg>}}, {"Abs", {unary<abs>}}, {"Sign", {unary<sign>}},
     {"Ceil", {unary<ceil>}}, {"Floor", {unary<floor>}}, {"Round", {unary<round>}},
     {"Reciprocal", {unary<reciprocal>, 2}}, {"Sqrt", {unary<sqrt>, 2}},
-    {"Exp", {unary<exp>, kSeries}}, {"Log", {unary<log>, kSeries}}, {"Erf", {unary<erf>, kSeries}},
+    {"Exp", {unary<quick_exp>, kSeries}}, {"Log", {unary<log>, kSeries}}, {"Erf", {unary<erf>, kSeries}},
     {"Sin", {unary<sin>, kSeries}}, {"Cos", {unary<cos>, kSeries}}, {"Atan", {unary<atan>, kSeries}},
     {"Tan", {unary<tan>, 2 * kSeries}}, {"Asin", {unary<asin>, kSeries}}, {"Acos", {unary<acos>, kSeries}},
     {"IsNaN", {unary<is_nan>}}, {"IsInf", {unary<is_inf>}},

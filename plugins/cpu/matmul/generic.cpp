@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "broadcast.hpp"
+#include "matmul/generic_tiles.hpp"
+#include "movement/plane.hpp"
 #include "operator.hpp"
 
 namespace keel::cpu {
@@ -38,12 +40,13 @@ class GenericProduct {
     const ProductShape shape = rule_.shape(shapes.input(0).dims(), shapes.input(1).dims());
     if (const Tensor c = shapes.input(2)) rule_.check_addend(c.dims(), shape);
     shapes.output(0).set(shape.output);
+    if (rule_.transpose_b) shapes.add_workspace(shapes.input(1).bytes());
     return shape;
   }
 
   void run(const ProductShape& shape, Frame& frame) const {
+    multiply(shape, frame);
     dispatch<double, int32_t, int64_t, uint32_t, uint64_t>(frame.output(0).dtype(), [&]<class T>(T) {
-      multiply<Wrapping<T>>(shape, frame);
       T* y = frame.output(0).data<T>();
       const T zero = 0;
       const Tensor c = rule_.beta != 0 ? frame.input(2) : Tensor();
@@ -54,25 +57,30 @@ class GenericProduct {
   }
 
  private:
-  template <class T>
   void multiply(const ProductShape& shape, Frame& frame) const {
-    const int64_t rows = shape.rows, depth = shape.depth, columns = shape.columns;
+    constexpr int64_t kBand = 32;  // rows that share a pass over B
+    const DType dtype = frame.output(0).dtype();
+    const int64_t rows = shape.rows, depth = shape.depth, columns = shape.columns, unit = size_of(dtype);
+    const auto* a = frame.input(0).data<std::byte>();
+    const auto* b = frame.input(1).data<std::byte>();
+    if (rule_.transpose_b && depth > 0) {
+      copy_plane(b, frame.workspace<std::byte>(), unit, {depth, unit, columns * unit},
+                 {columns, depth * unit, unit});
+      b = frame.workspace<std::byte>();
+    }
     const Dims a_strides = broadcast_strides(ProductRule::batch_of(frame.input(0).dims()), shape.batch);
     const Dims b_strides = broadcast_strides(ProductRule::batch_of(frame.input(1).dims()), shape.batch);
-    const int64_t grain = (1 << 16) / (depth * columns + 1);
-    frame.threads().parallel_ranges(product(shape.batch) * rows, grain, [&](int64_t begin, int64_t end) {
+    const int64_t row_step = rule_.transpose_a ? 1 : depth, depth_step = rule_.transpose_a ? rows : 1;
+    const int64_t bands = ceil_div(rows, kBand),
+                  grain = (1 << 18) / (std::min(rows, kBand) * depth * columns + 1);
+    frame.threads().parallel_ranges(product(shape.batch) * bands, grain, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
-        const int64_t matrix = index / rows, row = index % rows;
-        const T* a = frame.input(0).data<T>() + offset_at(matrix, shape.batch, a_strides) * rows * depth;
-        const T* b = frame.input(1).data<T>() + offset_at(matrix, shape.batch, b_strides) * depth * columns;
-        T* y = frame.output(0).data<T>() + index * columns;
-        std::fill_n(y, columns, 0);
-        for (int64_t k = 0; k < depth; ++k) {
-          const T x = a[rule_.transpose_a ? k * rows + row : row * depth + k];
-          const T* from = b + (rule_.transpose_b ? k : k * columns);
-          const int64_t step = rule_.transpose_b ? depth : 1;
-          for (int64_t j = 0; j < columns; ++j) y[j] += x * from[j * step];
-        }
+        const int64_t matrix = index / bands, row = index % bands * kBand;
+        multiply_generic(
+            dtype, {a + (offset_at(matrix, shape.batch, a_strides) * rows * depth + row * row_step) * unit,
+                    b + offset_at(matrix, shape.batch, b_strides) * depth * columns * unit,
+                    frame.output(0).data<std::byte>() + (matrix * rows + row) * columns * unit,
+                    std::min(kBand, rows - row), depth, columns, row_step, depth_step});
       }
     });
   }

@@ -9,9 +9,7 @@ namespace keel::cpu {
 namespace {
 
 // Columns in a task. With less than a page of each row, threads prefetch the lines that others write.
-constexpr int64_t kWidest = 1024;
-// With fewer, a call for each row costs more than wide vectors save.
-constexpr int64_t kFewColumns = 16;
+constexpr int64_t kWidest = FloatScan::kWidest;
 
 // Some columns of a matrix, in the order in which their rows are visited.
 struct Strip {
@@ -49,16 +47,13 @@ void scan(const Strip& strip) {
     }
     return;
   }
+  if constexpr (std::is_same_v<T, float>) {
+    return scan_floats({in + strip.first, out + strip.first, strip.rows, strip.columns, strip.step,
+                        std::is_same_v<Combine, scalar::Mul>, strip.exclusive});
+  }
   TotalOf<T> totals[kWidest];
-  std::fill_n(totals, round_up(strip.columns, kTotalsPadding), total);
+  std::fill_n(totals, strip.columns, total);
   for (int64_t r = 0, at = strip.first; r < strip.rows; ++r, at += strip.step) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (strip.columns >= kFewColumns) {
-        const Fold fold = std::is_same_v<Combine, scalar::Mul> ? Fold::kProduct : Fold::kSum;
-        scan_row(in + at, out + at, totals, strip.columns, fold, strip.exclusive);
-        continue;
-      }
-    }
     int64_t c = 0;
     for (; c + 4 <= strip.columns; c += 4)
       accumulate<4, Combine>(in + at + c, out + at + c, totals + c, strip.exclusive);
@@ -99,7 +94,7 @@ class Cumulative {
     constexpr int64_t kTaskElements = 8192;
     const int64_t rows = matrices.rows;
     const int64_t columns = matrices.columns;
-    const int64_t width = round_up(ceil_div(columns, ceil_div(columns, kWidest)), kTotalsPadding);
+    const int64_t width = round_up(ceil_div(columns, ceil_div(columns, kWidest)), 16);
     const int64_t strips = ceil_div(columns, width);
     const int64_t grain = kTaskElements / (rows * std::min(columns, width));
     frame.threads().parallel_ranges(matrices.count * strips, grain, [&](int64_t begin, int64_t end) {

@@ -42,10 +42,17 @@ void store_totals(const double* totals, double scale, float* out, int64_t count)
 
 void take_roots(double* totals, int64_t count);
 
-// One row of a running kSum or kProduct down columns. `out`, which may be `in`, gets the totals from before
-// it if `exclusive`, and otherwise the new ones. `totals` is padded to a multiple of kTotalsPadding.
-inline constexpr int64_t kTotalsPadding = 16;
-void scan_row(const float* in, float* out, double* totals, int64_t count, Fold fold, bool exclusive);
+// Running sums or products down columns, kept in float64. `out` may be `in`.
+struct FloatScan {
+  static constexpr int64_t kWidest = 2048;
+
+  const float* in;
+  float* out;
+  int64_t rows, columns, step;
+  bool product, exclusive;
+};
+
+void scan_floats(const FloatScan& scan);
 
 // Adds a partial result to a total.
 template <Fold kFold, class T>

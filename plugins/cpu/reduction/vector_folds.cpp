@@ -1,6 +1,7 @@
 // The float32 loops. A lane gathers only a few terms before it passes them on to a float64 total, so the
 // error of a sum does not grow with its length.
 #include <algorithm>
+#include <keel/sdk/dims.hpp>
 
 #include "movement/short_rows.hpp"
 #include "reduction/fold.hpp"
@@ -246,22 +247,38 @@ void root_totals(double* totals, int64_t count) {
   }
 }
 
-void advance_totals(const float* in, float* out, double* totals, int64_t count, Fold fold, bool exclusive) {
-  const auto advance = [&](Floats terms, auto promote, double* at) HWY_ATTR {
-    const auto before = hn::LoadU(kDoubles, at);
-    const auto after =
-        fold == Fold::kProduct ? hn::Mul(before, promote(terms)) : hn::Add(before, promote(terms));
-    hn::StoreU(after, kDoubles, at);
-    return hn::DemoteTo(kHalf, exclusive ? before : after);
-  };
-  const auto lower = [](Floats x) HWY_ATTR { return hn::PromoteLowerTo(kDoubles, x); };
-  const auto upper = [](Floats x) HWY_ATTR { return hn::PromoteUpperTo(kDoubles, x); };
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Floats terms = load(in + i, count - i);
-    store(hn::Combine(kFloats, advance(terms, upper, totals + i + kDoubleLanes),
-                      advance(terms, lower, totals + i)),
-          out + i, count - i);
+template <bool kProduct>
+HWY_INLINE void scan_columns(const FloatScan& shared) {
+  constexpr int64_t kTogether = 4;  // rows that share the loading and storing of a total
+  const FloatScan scan = shared;    // a copy, which the stores cannot alias
+  HWY_ALIGN double totals[FloatScan::kWidest];
+  std::fill_n(totals, sdk::round_up(scan.columns, kDoubleLanes), kProduct ? 1 : 0);
+  for (int64_t r = 0; r < scan.rows; r += kTogether) {
+    const int64_t height = std::min(scan.rows - r, kTogether);
+    const auto advance = [&](int64_t c, auto read, auto write) HWY_ATTR {
+      auto total = hn::Load(kDoubles, totals + c);
+      for (int64_t i = 0, at = r * scan.step + c; i < height; ++i, at += scan.step) {
+        const auto before = total, term = hn::PromoteTo(kDoubles, read(scan.in + at));
+        total = kProduct ? hn::Mul(total, term) : hn::Add(total, term);
+        write(hn::DemoteTo(kHalf, scan.exclusive ? before : total), scan.out + at);
+      }
+      hn::Store(total, kDoubles, totals + c);
+    };
+    int64_t c = 0;
+    for (; c + kDoubleLanes <= scan.columns; c += kDoubleLanes) {
+      advance(
+          c, [](const float* from) HWY_ATTR { return hn::LoadU(kHalf, from); },
+          [](auto x, float* to) HWY_ATTR { hn::StoreU(x, kHalf, to); });
+    }
+    if (c == scan.columns) continue;
+    advance(
+        c, [&](const float* from) HWY_ATTR { return hn::LoadN(kHalf, from, scan.columns - c); },
+        [&](auto x, float* to) HWY_ATTR { hn::StoreN(x, kHalf, to, scan.columns - c); });
   }
+}
+
+HWY_FLATTEN void run_scan(const FloatScan& scan) {
+  scan.product ? scan_columns<true>(scan) : scan_columns<false>(scan);
 }
 
 FoldLoops find_float_fold(Fold fold, bool along_rows) {
@@ -279,13 +296,11 @@ namespace keel::cpu {
 HWY_EXPORT(find_float_fold);
 HWY_EXPORT(scale_totals);
 HWY_EXPORT(root_totals);
-HWY_EXPORT(advance_totals);
+HWY_EXPORT(run_scan);
 
 void take_roots(double* totals, int64_t count) { HWY_DYNAMIC_DISPATCH(root_totals)(totals, count); }
 
-void scan_row(const float* in, float* out, double* totals, int64_t count, Fold fold, bool exclusive) {
-  HWY_DYNAMIC_DISPATCH(advance_totals)(in, out, totals, count, fold, exclusive);
-}
+void scan_floats(const FloatScan& scan) { HWY_DYNAMIC_DISPATCH(run_scan)(scan); }
 
 void store_totals(const double* totals, double scale, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(scale_totals)(totals, scale, out, count);

@@ -97,28 +97,35 @@ void Stencils<T>::read_together(const T* images, T* values, int64_t stride, int6
     const auto gather = [&](auto taps) {
 #pragma GCC unroll 4
       for (const Tap& tap : taps) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int i = 0; i < kChannels; ++i) sums[i] += tap.weight * images[i * area + tap.offset * parts];
       }
     };
     const std::span taps = of(point);
     taps.size() == 4 ? gather(taps.template first<4>()) : gather(taps);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kChannels; ++i) values[(i * stride + point) * parts] = sums[i];
   }
 }
 
 template <class T>
 void Stencils<T>::read(const T* images, int64_t channels, T* values, int64_t stride, int64_t parts) const {
-  constexpr int kTogether = 4;  // channels that share the loading of a tap
+  constexpr int kMany = 8, kFew = 3;  // channels that share the loading of a tap
   const int64_t area = sdk::product(dims_);
   for (int64_t part = 0; part < parts; ++part) {
     for (int64_t channel = 0; channel < channels;) {
       const T* from = images + channel * area * parts + part;
       T* to = values + channel * stride * parts + part;
-      const bool many = channel + kTogether <= channels;
-      many ? read_together<kTogether>(from, to, stride, parts) : read_together<1>(from, to, stride, parts);
-      channel += many ? kTogether : 1;
+      if (channel + kMany <= channels) {
+        read_together<kMany>(from, to, stride, parts);
+        channel += kMany;
+      } else if (channel + kFew <= channels) {
+        read_together<kFew>(from, to, stride, parts);
+        channel += kFew;
+      } else {
+        read_together<1>(from, to, stride, parts);
+        ++channel;
+      }
     }
   }
 }

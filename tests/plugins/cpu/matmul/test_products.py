@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.cases import Case, check, node_model
+from tests.plugins.cpu.arithmetic import each_instruction_set
 from tests.plugins.cpu.patterns import Pattern, check_patterns
 
 MATMUL_SHAPES = [
@@ -60,6 +61,18 @@ def test_gemm_transposes_scales_and_adds(tmp_path, dtype):
         )
         cases.append(Case(f"{addend} {alpha} {beta}", model, inputs[:1] if constant else inputs, [y], rtol=0))
     check(tmp_path, cases)
+
+
+@each_instruction_set
+def test_every_tile_of_float64_and_integers(tmp_path, env):
+    random = np.random.default_rng(7)
+    cases = []
+    for dtype, flip_a, flip_b in itertools.product(["float64", "int32", "int64"], (0, 1), (0, 1)):
+        a, b = (random.integers(-99, 99, shape).astype(dtype) for shape in [(71, 93), (93, 149)])
+        given = [a.T if flip_a else a, b.T if flip_b else b]
+        model = node_model("Gemm", given, transA=flip_a, transB=flip_b)
+        cases.append(Case(f"{dtype} {flip_a} {flip_b}", model, given, [a @ b], rtol=0, atol=0))
+    check(tmp_path, cases, "--threads", "2", env=env)
 
 
 def test_products_at_their_edges(tmp_path):
