@@ -76,7 +76,7 @@ class GeluWalk {
 
   bool scales(Node node, Edge edge, double expected) const {
     double factor = 0;
-    return match_.scaled(node, factor) == edge && std::abs(factor - expected) <= 1e-6 * expected;
+    return match_.scaled(node, factor) == edge && is_literal(factor, expected, edge.dtype());
   }
 
   bool step(std::string_view op_type) { return take(match_.after(at_, op_type)); }
@@ -130,7 +130,7 @@ Activation stated_activation(const Node& node) {
 }
 
 ActivationPattern match_activation(const Builder& builder, Edge input) {
-  if (input.dtype() != DType::kFloat32) return {};
+  if (input.dtype() != DType::kFloat32 && !kHalves.contains(input.dtype())) return {};
   const Matcher match(builder);
   if (const Activation activation = single(match, input.sole_reader());
       activation.kind != Activation::kNone) {

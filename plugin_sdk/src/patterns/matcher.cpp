@@ -29,7 +29,7 @@ bool Matcher::scalar(Edge constant, Edge beside, double& value) const {
 
 bool Matcher::equals(Edge constant, Edge beside, double expected) const {
   double value = 0;
-  return scalar(constant, beside, value) && std::abs(value - expected) <= 1e-6 * std::abs(expected);
+  return scalar(constant, beside, value) && is_literal(value, expected, constant.dtype());
 }
 
 Edge Matcher::scaled(Node node, double& factor) const {
@@ -42,6 +42,11 @@ Edge Matcher::scaled(Node node, double& factor) const {
     return node.input(side);
   }
   return {};
+}
+
+bool is_literal(double value, double expected, DType dtype) {
+  const double rounding = dtype == DType::kFloat16 ? 0x1p-11 : (dtype == DType::kBFloat16 ? 0x1p-8 : 1e-6);
+  return value == expected || std::abs(value - expected) < rounding * std::abs(expected);
 }
 
 Edge other_input(Node node, Edge edge) {

@@ -16,11 +16,11 @@ using SumFragment = Pack<float, 4>;
 template <class T>
 __device__ void multiply_add(SumFragment& sums, const LeftFragment& left, uint32_t low, uint32_t high) {
 #ifdef __CUDA_ARCH__
-#define KEEL_MMA(depth, type)                                                  \
-  asm("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type            \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"   \
-      : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3]) \
-      : "r"(left.at[0]), "r"(left.at[1]), "r"(left.at[2]), "r"(left.at[3]), "r"(low), "r"(high))
+#define KEEL_MMA(depth, type)                                                           \
+  asm volatile("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type            \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"   \
+               : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3]) \
+               : "r"(left.at[0]), "r"(left.at[1]), "r"(left.at[2]), "r"(left.at[3]), "r"(low), "r"(high))
   if constexpr (std::is_same_v<T, Float16>) {
     KEEL_MMA("16", "f16");
   } else if constexpr (std::is_same_v<T, BFloat16>) {

@@ -42,6 +42,11 @@ def shell(tmp_path):
         ),
         pytest.param("windows or products", {"ENGINES": 1}, id="libraries that fuse nothing"),
         pytest.param("windows", {"ENGINES": 0}, id="no convolution engine"),
+        pytest.param(
+            "test_attention and not decoding and not full_size",
+            {"CAPABILITY": 80},
+            id="attention on tensor cores",
+        ),
         pytest.param("streams_change", {"FAIL_GRAPH": 1}, id="graphs that fail to build"),
     ],
 )
@@ -81,13 +86,18 @@ def test_a_slice_of_the_conformance_kit_passes(shell):
         ("resnet", {"Conv": 17, "ToChannelsLast": 1, "Relu": 0, "Add": 0}),
         ("mobilenet", {"Conv": 52, "ToChannelsLast": 1, "FromChannelsLast": 1}),
         ("bert", {"Attention": 2, "Softmax": 0, "Gelu": 0, "LayerNormalization": 5}),
+        ("resnet float16", {"Conv": 17, "Relu (channels-last)": 0}),
+        ("bert float16", {"Lookup": 2, "MaskSummary": 1, "Gather": 1, "Gelu": 0, "Tanh": 0}),
         ("vit", {"Attention": 2, "Softmax": 0, "Gelu": 0}),
-        ("gpt2", {"Attention": 2, "Softmax": 0, "Tanh": 0}),
+        ("gpt2", {"Attention": 2, "Lookup": 2, "Split": 0, "Transpose": 0, "Concat": 0, "Tanh": 0}),
     ],
 )
 def test_fusions(shell, name, kernels):
-    report = shell.json("inspect", seeded.MODELS[name].path(), "-p", "cuda")
+    report = shell.json(
+        "inspect", seeded.variant(name.split()[0], half="float16" in name).path(), "-p", "cuda"
+    )
     on_device = [segment for segment in report["graph"]["segments"] if segment["provider"] == "cuda:0"]
+    assert len(on_device) == 1
     found = Counter(kernel["name"] for segment in on_device for kernel in segment["kernels"])
     assert {kernel: found[kernel] for kernel in kernels} == kernels
     assert not [

@@ -31,6 +31,9 @@ class Matcher {
   const Builder& builder_;
 };
 
+// Whether `value` is `expected`, to within the rounding of a literal of this type.
+bool is_literal(double value, double expected, DType dtype);
+
 // The input of a binary node that is not `edge`, or nothing if neither or both are.
 Edge other_input(Node node, Edge edge);
 
