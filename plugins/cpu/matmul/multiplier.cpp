@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t kRowsWithoutPacking = 3 * kTileRows;
 // Multiplications that repay handing a task to another thread.
 constexpr int64_t kTaskWork = 1 << 17;
+// Narrow weights are widened in parts that stay in the last cache.
+constexpr int64_t kMostWidened = 5 << 19;
 
 }  // namespace
 
@@ -23,7 +25,7 @@ Multiplier::Multiplier(Setup& node, Successor* chain) : rule_(node) {
   if (!weights_) return;
   node.shape_only(kB);
   if (!chain) return;
-  if (const Successor previous = std::exchange(*chain, successor_)) *previous = (*weights_)[0];
+  if (const Successor previous = std::exchange(*chain, successor_)) *previous = weights_;
 }
 
 Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
@@ -52,6 +54,12 @@ Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
     plan.packed_b = shapes.add_workspace(copies * packed_floats(shape.depth, shape.columns) * sizeof(float));
   }
   plan.pairs = weights_ && weights_->paired && plan.rows >= kFewestPairedRows;
+  if (weights_ && weights_->is_narrow() && plan.rows > kMostHalfRows) {
+    plan.widened_columns =
+        std::min(shape.columns, round_up(ceil_div(kMostWidened, shape.depth), panel_width()));
+    plan.packed_b = shapes.add_workspace(packed_floats(shape.depth, plan.widened_columns) * sizeof(float));
+  }
+  if (weights_ && weights_->is_narrow()) plan.pairs &= plan.widened_columns == shape.columns;
   if (plan.pairs)
     plan.scaled_a = shapes.add_workspace(paired_workspace_bytes(plan.rows, shape.depth, threads));
   if (rule_.transpose_a) plan.transposed_a = shapes.add_workspace(a.bytes());
@@ -73,6 +81,30 @@ const float* Multiplier::rows_of_a(const Plan& plan, const Frame& frame) const {
   return rows;
 }
 
+void Multiplier::multiply(const Plan& plan, const Frame& frame, const Gemm& product,
+                          const Threads& threads) const {
+  if (!plan.pairs) return gemm(product, threads);
+  const ConstantMatrices* next = successor_->get();
+  paired_gemm(product, weights_->paired.data<float>(),
+              next && !next->is_narrow() ? (*next)[0] : PackedMatrix(), frame.workspace(plan.scaled_a),
+              threads);
+}
+
+void Multiplier::multiply_narrow(const Plan& plan, const Frame& frame, const Gemm& product) const {
+  const HalfMatrix b = weights_->halves();
+  if (plan.widened_columns == 0) return half_gemm(product, b, frame.threads());
+  for (int64_t first = 0; first < b.columns; first += plan.widened_columns) {
+    Gemm part = product;
+    part.b = widen(b, first, std::min(plan.widened_columns, b.columns - first),
+                   frame.workspace<float>(plan.packed_b), frame.threads());
+    part.c += first;
+    for (const float** row : {&part.epilogue.bias, &part.epilogue.residual, &part.epilogue.column_scales}) {
+      if (*row) *row += first;
+    }
+    multiply(plan, frame, part, frame.threads());
+  }
+}
+
 void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilogue& epilogue) const {
   const float* a = rows_of_a(plan, frame);
   const ProductShape& shape = plan.shape;
@@ -83,6 +115,7 @@ void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilo
     one.c += matrix * plan.rows * shape.columns;
     if (one.epilogue.residual) one.epilogue.residual += matrix * plan.rows * shape.columns;
     const int64_t b_index = offset_at(matrix, shape.batch, plan.b_strides);
+    if (weights_ && weights_->is_narrow()) return multiply_narrow(plan, frame, one);
     if (weights_) {
       one.b = (*weights_)[b_index];
     } else {
@@ -91,10 +124,7 @@ void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilo
       one.b = plan.packs_b ? pack(b, frame.workspace<float>(plan.packed_b) + worker * packed_size, threads)
                            : in_place(b);
     }
-    if (plan.pairs)
-      return paired_gemm(one, weights_->paired.data<float>(), *successor_, frame.workspace(plan.scaled_a),
-                         threads);
-    gemm(one, threads);
+    multiply(plan, frame, one, threads);
   };
 
   if (!plan.by_matrix) {

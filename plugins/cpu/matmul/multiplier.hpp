@@ -23,11 +23,12 @@ class Multiplier {
     bool by_matrix = false;
     bool packs_b = false;
     bool pairs = false;
+    int64_t widened_columns = 0;  // of narrow weights, at a time; zero if they are read as they are
     size_t transposed_a = 0, packed_b = 0, scaled_a = 0;  // in the workspace
   };
 
   // Where a product looks for the weights of the one after it, to prefetch them.
-  using Successor = std::shared_ptr<PackedMatrix>;
+  using Successor = std::shared_ptr<std::shared_ptr<const ConstantMatrices>>;
 
   // Packs a constant B, and lets the host drop the original. Products that are created in the order in which
   // they run may share a `chain`, which starts empty.
@@ -41,10 +42,12 @@ class Multiplier {
  private:
   StridedMatrix b_matrix(const float* data, int64_t depth, int64_t columns) const;
   const float* rows_of_a(const Plan& plan, const Frame& frame) const;
+  void multiply(const Plan& plan, const Frame& frame, const Gemm& product, const Threads& threads) const;
+  void multiply_narrow(const Plan& plan, const Frame& frame, const Gemm& product) const;
 
   ProductRule rule_;
   std::shared_ptr<const ConstantMatrices> weights_;
-  Successor successor_ = std::make_shared<PackedMatrix>();
+  Successor successor_ = std::make_shared<Successor::element_type>();
 };
 
 }  // namespace keel::cpu

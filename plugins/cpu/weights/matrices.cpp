@@ -5,6 +5,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "cast/convert.hpp"
 #include "gemm/paired.hpp"
 #include "weights/float_reader.hpp"
 
@@ -102,6 +103,20 @@ Packing packing_of(const FloatReader& weights, const Stored& stored,
           .task = task};
 }
 
+void narrow(ConstantMatrices& matrix, const keel_host* host) {
+  // Smaller matrices stay in a core's cache anyway.
+  constexpr int64_t kFewest = 1 << 16;
+  const int64_t count = matrix.halves().elements(matrix.columns);
+  const std::span<const float> wide(matrix.memory.data<float>(), count);
+  const DType dtype = count < kFewest ? DType::kFloat32 : narrowest_type(wide);
+  if (dtype == DType::kFloat32) return;
+  Reserved halves(host, count * sizeof(uint16_t) + kHalfPadding);
+  convert_in_parallel(Threads(host), DType::kFloat32, wide.data(), dtype, halves.data(), count);
+  std::fill_n(halves.data<char>() + count * sizeof(uint16_t), kHalfPadding, 0);
+  matrix.memory = std::move(halves);
+  matrix.dtype = dtype;
+}
+
 std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const FloatReader& weights,
                                                     const Stored& stored) {
   const Registry::Key key{graph.host(), weights.identity(), stored};
@@ -115,11 +130,14 @@ std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const Fl
                        columns,
                        {graph.host(), stored.count * packed_floats(rows, columns) * sizeof(float)}});
   Packing packing = packing_of(weights, stored, matrices);
-  if (const PackedMatrix b = (*matrices)[0];
-      stored.count == 1 && PairedWeights::is_large(b) && pairing_pays()) {
-    matrices->paired = {graph.host(), PairedWeights::floats(b) * sizeof(float)};
-    packing.finish = [matrices, b, threads = Threads(graph.host())] {
-      if (!PairedWeights::measure(b, matrices->paired.data<float>(), threads)) matrices->paired = {};
+  if (stored.count == 1) {
+    if (const PackedMatrix b = (*matrices)[0]; PairedWeights::is_large(b) && pairing_pays())
+      matrices->paired = {graph.host(), PairedWeights::floats(b) * sizeof(float)};
+    packing.finish = [matrices, host = graph.host()] {
+      if (matrices->paired &&
+          !PairedWeights::measure((*matrices)[0], matrices->paired.data<float>(), Threads(host)))
+        matrices->paired = {};
+      narrow(*matrices, host);
     };
   }
   weights.schedule(std::move(packing));

@@ -4,12 +4,16 @@
 #include <keel/sdk/node.hpp>
 #include <memory>
 
-#include "gemm/pack.hpp"
+#include "gemm/halves.hpp"
 
 namespace keel::cpu {
 
-// The contents, and `paired`, are there from the first `prepare` on, and not yet while kernels are created.
+// The contents, `dtype` and `paired` are there from the first `prepare` on, and not yet while kernels are
+// created.
 struct ConstantMatrices {
+  bool is_narrow() const { return dtype != sdk::DType::kFloat32; }
+  HalfMatrix halves() const { return {memory.data<uint16_t>(), dtype, rows, columns}; }
+  // Unless it is narrow.
   PackedMatrix operator[](int64_t index) const {
     return {memory.data<float>() + index * packed_floats(rows, columns), rows, columns};
   }
@@ -17,6 +21,8 @@ struct ConstantMatrices {
   int64_t count, rows, columns;
   sdk::Reserved memory;
   sdk::Reserved paired;  // for one matrix that qualifies; see gemm/paired.hpp
+  // One large matrix takes 16 bits if they hold each weight exactly, whatever type the model states.
+  sdk::DType dtype = sdk::DType::kFloat32;
 };
 
 // The matrices in the last two axes of a float32 constant, or their transposes. Null if it has fewer axes,

@@ -22,14 +22,15 @@ class TiedGather {
   }
 
   void run(Frame& frame) const {
-    const PackedMatrix table = (*table_)[0];
+    const ConstantMatrices& table = *table_;
     const Tensor indices = frame.input(1);
     // Each element is in a cache line of its own.
     const int64_t grain = ceil_div(2048, table.rows);
     frame.threads().parallel_ranges(indices.count(), grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        unpack_column(table, normalize_index(indices.int_at(i), table.columns),
-                      frame.output(0).data<float>() + i * table.rows);
+        const int64_t column = normalize_index(indices.int_at(i), table.columns);
+        float* row = frame.output(0).data<float>() + i * table.rows;
+        table.is_narrow() ? unpack_column(table.halves(), column, row) : unpack_column(table[0], column, row);
       }
     });
   }
