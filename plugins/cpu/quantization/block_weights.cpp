@@ -14,6 +14,7 @@
 #include <hwy/highway.h>
 
 #include "quantization/bytes-inl.hpp"
+#include "simd/halves-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
@@ -22,7 +23,7 @@ namespace {
 constexpr int64_t kColumns = BlockWeights::kColumns;
 constexpr int kVectors = kColumns / kLanes;
 // On Zen 4, distances from 256 to 2048 words are within 5% of each other.
-constexpr int64_t kPrefetchWords = 512;
+constexpr int64_t kPrefetchWords = 1024;
 
 HWY_INLINE Words shifted_down(Words word, int bits) {
   const hn::RebindToUnsigned<WordTag> without_sign;
@@ -37,6 +38,13 @@ HWY_INLINE Floats load_zeros(const BlockWeights& b, const std::byte* zeros, int6
                        widen(hn::LoadU(kLaneBytes, reinterpret_cast<const uint8_t*>(zeros) + at), false));
 }
 
+// `at` counts from a block's first scale.
+HWY_INLINE Floats load_scales(const BlockWeights& b, const void* scales, int64_t at) {
+  if (b.scale_type == sdk::DType::kFloat32) return load(static_cast<const float*>(scales) + at);
+  return b.scale_type == sdk::DType::kBFloat16 ? load_halves(static_cast<const hwy::bfloat16_t*>(scales) + at)
+                                               : load_halves(static_cast<const hwy::float16_t*>(scales) + at);
+}
+
 template <int kBits>
 void multiply_panel(BlockWeights b, int64_t panel, const float* a, float* out) {
   constexpr int kCodes = 32 / kBits;
@@ -44,9 +52,11 @@ void multiply_panel(BlockWeights b, int64_t panel, const float* a, float* out) {
   constexpr int kChains = kVectors < 4 ? 2 : 1;
   const auto* line = reinterpret_cast<const int32_t*>(b.block_at(panel, 0));
   const std::byte* zeros = b.zeros_at(panel, 0);
+  const int64_t scale_words = kColumns * b.scale_bytes() / 4;
   Floats totals[kVectors];
   for (Floats& total : totals) total = splat(0);
-  for (int64_t block = 0, blocks = b.blocks(); block < blocks; ++block, ++a, line += kColumns) {
+  for (int64_t block = 0, blocks = b.blocks(); block < blocks; ++block, ++a, line += scale_words) {
+    hwy::Prefetch(line + kPrefetchWords - kColumns / 2);
     Floats sums[kVectors * kChains];
     HWY_UNROLL(8)
     for (Floats& sum : sums) sum = splat(0);
@@ -71,7 +81,7 @@ void multiply_panel(BlockWeights b, int64_t panel, const float* a, float* out) {
       const Floats sum = kChains == 1 ? sums[v] : hn::Add(sums[v * kChains], sums[v * kChains + kChains - 1]);
       const Floats centred =
           hn::NegMulAdd(load_zeros(b, zeros, block * kColumns + v * kLanes), splat(*a), sum);
-      totals[v] = hn::MulAdd(centred, load(reinterpret_cast<const float*>(line) + v * kLanes), totals[v]);
+      totals[v] = hn::MulAdd(centred, load_scales(b, line, v * kLanes), totals[v]);
     }
   }
   for (int v = 0; v < kVectors; ++v) store(totals[v], out + v * kLanes);
@@ -118,7 +128,7 @@ void expand_panel(BlockWeights b, int64_t panel, int64_t begin, int64_t end, flo
     const int64_t first = std::max(begin, block * b.block);
     const int64_t last = std::min(end, (block + 1) * b.block);
     for (int64_t j = 0; j < kColumns; j += kLanes) {
-      const Floats scale = load(reinterpret_cast<const float*>(words + b.words() * kColumns) + j);
+      const Floats scale = load_scales(b, words + b.words() * kColumns, j);
       const Floats zero = load_zeros(b, zeros, block * kColumns + j);
       const int32_t* line = words + (first - block * b.block) * b.bits / 32 * kColumns + j;
       for (int64_t row = first; row < last; row += codes, line += kColumns) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <keel/sdk/dims.hpp>
+#include <keel/sdk/dtype.hpp>
 
 namespace keel::cpu {
 
@@ -20,12 +21,15 @@ struct BlockWeights {
   int64_t block = 0;
   int64_t bits = 0;
   ZeroBytes zero_bytes = kMiddle;
+  // Scales take 16 bits if all of them fit exactly, as those made from 16-bit weights do.
+  sdk::DType scale_type = sdk::DType::kFloat32;
   std::byte* data = nullptr;  // 64-byte aligned
 
   int64_t blocks() const { return sdk::ceil_div(depth, block); }
   int64_t words() const { return block * bits / 32; }
   int64_t panels() const { return sdk::ceil_div(columns, kColumns); }
-  int64_t block_bytes() const { return (words() + 1) * kLineBytes; }
+  int64_t scale_bytes() const { return scale_type == sdk::DType::kFloat32 ? 4 : 2; }
+  int64_t block_bytes() const { return words() * kLineBytes + kColumns * scale_bytes(); }
   int64_t panel_bytes() const {
     return sdk::round_up(blocks() * (block_bytes() + kColumns * zero_bytes), KEEL_ALIGNMENT);
   }

@@ -1,16 +1,18 @@
-// com.microsoft::MatMulNBits. It computes in float32 whatever `accuracy_level` allows.
+// com.microsoft::MatMulNBits. It computes in float32 whatever `accuracy_level` allows. One kernel may cover
+// several nodes that multiply the same input, such as attention's Q, K and V.
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "gemm/gemm.hpp"
+#include "cast/convert.hpp"
+#include "gemm/halves.hpp"
 #include "quantization/block_weights.hpp"
 #include "quantization/schema.hpp"
 
 namespace keel::cpu {
 namespace {
 
-enum Port { kA, kB, kScales, kZeros, kGroups, kBias };
+enum Port { kA, kB, kScales, kZeros, kGroups, kBias, kPorts };
 
 constexpr int64_t kColumns = BlockWeights::kColumns;
 // Up to this many rows each pass over the codes. More share weights that are dequantised a slab at a time.
@@ -21,6 +23,7 @@ constexpr int64_t kSlabColumns = 2 * kColumns;
 constexpr int64_t kBandRows = Blocking::kMaxRows;
 // Weights that repay a second thread.
 constexpr int64_t kGrain = 1 << 15;
+constexpr size_t kMostParts = 4;
 
 BlockWeights form_of(const Node& node) {
   BlockWeights form{node.get_int("K"), node.get_int("N"), node.get_int("block_size"),
@@ -35,6 +38,11 @@ BlockWeights form_of(const Node& node) {
     form.zero_bytes = zeros.dtype() == DType::kUint8 ? BlockWeights::kByte : BlockWeights::kFloat;
   }
   return form;
+}
+
+bool has_constant_weights(const Node& node) {
+  const Edge zeros = node.input(kZeros);
+  return node.input(kB).is_constant() && node.input(kScales).is_constant() && (!zeros || zeros.is_constant());
 }
 
 // The weights as the operator's inputs hold them, column by column. Exporters flatten them in several ways.
@@ -70,18 +78,21 @@ class Source {
     std::byte* const lines = to.block_at(panel, block);
     std::byte* const zeros = to.zeros_at(panel, block);
     const int64_t words = to.words();
+    float scales[kColumns] = {};
     for (int64_t j = 0, blocks = to.blocks(); j < columns; ++j) {
       const int64_t column = panel * kColumns + j;
       const int64_t index = column * blocks + block;
       const std::byte* codes = codes_.data<std::byte>() + index * words * 4;
       for (int64_t i = 0; i < words; ++i) std::memcpy(lines + (i * kColumns + j) * 4, codes + i * 4, 4);
-      std::memcpy(lines + (words * kColumns + j) * 4, scales_.data<float>() + index, 4);
+      scales[j] = scales_.data<float>()[index];
       if (to.zero_bytes == BlockWeights::kFloat) std::memcpy(zeros + j * 4, zeros_.data<float>() + index, 4);
       if (to.zero_bytes == BlockWeights::kByte) {
         const std::byte byte = zeros_.data<std::byte>()[column * zeros_in_column_ + block * to.bits / 8];
         zeros[j] = byte >> (block * to.bits % 8) & static_cast<std::byte>((1 << to.bits) - 1);
       }
     }
+    convert_vectorised(DType::kFloat32, scales, to.scale_type, lines + words * BlockWeights::kLineBytes,
+                       kColumns);
   }
 
   Tensor codes_, scales_, zeros_;
@@ -110,19 +121,14 @@ class MatMulNBits {
     if (node.input(kGroups)) refuse("g_idx and the weights that it orders must be constant");
   }
 
-  explicit MatMulNBits(Setup& node) : weights_(form_of(node)) {
-    const Edge zeros = node.input(kZeros);
-    if (!node.input(kB).is_constant() || !node.input(kScales).is_constant() ||
-        (zeros && !zeros.is_constant())) {
-      return;
+  explicit MatMulNBits(Setup& node) { add_part(node, node); }
+  // The nodes must fit together, as `joins` says.
+  MatMulNBits(Setup& setup, std::span<const Node> nodes) {
+    for (const Node& node : nodes) {
+      for (size_t port = 0; port < kPorts; ++port) setup.add_input(node.input(port).id());
+      setup.add_output(node.output(0).id());
+      add_part(setup, node);
     }
-    const Value values[] = {node.constant(node.input(kB)), node.constant(node.input(kScales)),
-                            zeros ? node.constant(zeros) : Value()};
-    const Source source(weights_, values[0].tensor(), values[1].tensor(), values[2].tensor());
-    packed_ = node.reserve(weights_.panels() * weights_.panel_bytes());
-    weights_.data = packed_.data<std::byte>();
-    source.pack(weights_, node.threads());
-    for (const Port port : {kB, kScales, kZeros}) node.shape_only(port);
   }
 
   struct Plan {
@@ -131,25 +137,33 @@ class MatMulNBits {
   };
 
   Plan prepare(Shapes& shapes) const {
+    const BlockWeights& first = parts_[0].weights;
     Dims dims = shapes.input(kA).dims();
-    require(!dims.empty() && dims.back() == weights_.depth, "A has shape ", dims, ", but K is ",
-            weights_.depth);
-    require(!shapes.input(kBias) || shapes.input(kBias).count() == weights_.columns,
-            "the bias must have N elements");
-    [[maybe_unused]] const Source checked(weights_, shapes.input(kB), shapes.input(kScales),
-                                          shapes.input(kZeros));
-    const int64_t rows = product(dims) / weights_.depth;
-    dims.back() = weights_.columns;
-    shapes.output(0).set(dims);
-    return {rows,
-            shapes.add_workspace(std::min(rows, kFewRows) * weights_.conditioned_floats() * sizeof(float)),
+    require(!dims.empty() && dims.back() == first.depth, "A has shape ", dims, ", but K is ", first.depth);
+    const int64_t rows = product(dims) / first.depth;
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      dims.back() = parts_[i].weights.columns;
+      const Tensor bias = shapes.input(i * kPorts + kBias);
+      require(!bias || bias.count() == dims.back(), "the bias must have N elements");
+      shapes.output(i).set(dims);
+    }
+    if (!first.data) {
+      [[maybe_unused]] const Source checked(first, shapes.input(kB), shapes.input(kScales),
+                                            shapes.input(kZeros));
+    }
+    return {rows, shapes.add_workspace(std::min(rows, kFewRows) * first.conditioned_floats() * sizeof(float)),
             shapes.add_workspace(shapes.thread_count() * kSlabRows * kSlabColumns * sizeof(float)),
-            shapes.add_workspace(packed_ ? 0 : weights_.panels() * weights_.panel_bytes())};
+            shapes.add_workspace(first.data ? 0 : first.panels() * first.panel_bytes())};
   }
 
   void run(const Plan& plan, Frame& frame) const {
-    BlockWeights b = weights_;
-    if (!packed_) {
+    Product products[kMostParts];
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      products[i] = {parts_[i].weights, frame.input(i * kPorts + kBias).data<float>(),
+                     frame.output(i).data<float>()};
+    }
+    BlockWeights& b = products[0].b;
+    if (!b.data) {
       b.data = frame.workspace<std::byte>(plan.packed);
       Source(b, frame.input(kB), frame.input(kScales), frame.input(kZeros)).pack(b, frame.threads());
     }
@@ -158,27 +172,58 @@ class MatMulNBits {
       by_rows = condition_row(b, frame.input(kA).data<float>() + row * b.depth,
                               frame.workspace<float>(plan.conditioned) + row * b.conditioned_floats());
     }
-    by_rows ? run_by_rows(plan, frame, b) : run_by_slabs(plan, frame, b);
+    if (by_rows) return run_by_rows(plan, frame, products);
+    for (size_t i = 0; i < parts_.size(); ++i) run_by_slabs(plan, frame, products[i]);
   }
 
  private:
-  static void run_by_rows(const Plan& plan, const Frame& frame, const BlockWeights& b) {
-    const auto* bias = frame.input(kBias).data<float>();
-    const Threads threads = b.depth * b.columns < 2 * kGrain ? Threads() : frame.threads();
-    threads.parallel_for(b.panels(), [&](int64_t panel, int) {
+  struct Part {
+    BlockWeights weights;
+    Reserved packed;  // if they are constant
+  };
+  struct Product {
+    BlockWeights b;
+    const float* bias;
+    float* y;
+  };
+
+  void add_part(Setup& setup, const Node& node) {
+    const size_t first_port = parts_.size() * kPorts;
+    auto& [weights, packed] = parts_.emplace_back(Part{form_of(node)});
+    panels_ += weights.panels();
+    if (!has_constant_weights(node)) return;
+    const Edge zeros = node.input(kZeros);
+    const Value values[] = {setup.constant(node.input(kB)), setup.constant(node.input(kScales)),
+                            zeros ? setup.constant(zeros) : Value()};
+    const Source source(weights, values[0].tensor(), values[1].tensor(), values[2].tensor());
+    weights.scale_type = narrowest_type(values[1].tensor().span<float>());
+    packed = setup.reserve(weights.panels() * weights.panel_bytes());
+    weights.data = packed.data<std::byte>();
+    source.pack(weights, setup.threads());
+    for (const Port port : {kB, kScales, kZeros}) setup.shape_only(first_port + port);
+  }
+
+  void run_by_rows(const Plan& plan, const Frame& frame, const Product* products) const {
+    const Threads threads = products->b.depth * panels_ * kColumns < 2 * kGrain ? Threads() : frame.threads();
+    const float* conditioned = frame.workspace<float>(plan.conditioned);
+    threads.parallel_for(panels_, [=, rows = plan.rows](int64_t panel, int) {
+      const Product* product = products;
+      for (; panel >= product->b.panels(); ++product) panel -= product->b.panels();
+      const auto& [b, bias, y] = *product;
       const int64_t first = panel * kColumns;
       const int64_t columns = std::min(kColumns, b.columns - first);
-      for (int64_t row = 0; row < plan.rows; ++row) {
+      for (int64_t row = 0; row < rows; ++row) {
         float sums[kColumns];
-        multiply_row(b, panel, frame.workspace<float>(plan.conditioned) + row * b.conditioned_floats(), sums);
+        multiply_row(b, panel, conditioned + row * b.conditioned_floats(), sums);
         for (int64_t j = 0; bias && j < columns; ++j) sums[j] += bias[first + j];
-        std::copy_n(sums, columns, frame.output(0).data<float>() + row * b.columns + first);
+        std::copy_n(sums, columns, y + row * b.columns + first);
       }
     });
   }
 
-  static void run_by_slabs(const Plan& plan, const Frame& frame, const BlockWeights& b) {
-    const auto* bias = frame.input(kBias).data<float>();
+  static void run_by_slabs(const Plan& plan, const Frame& frame, const Product& product) {
+    const BlockWeights& b = product.b;
+    const float* bias = product.bias;
     const int64_t groups = ceil_div(b.columns, kSlabColumns);
     const int64_t bands = ceil_div(plan.rows, kBandRows);
     frame.threads().parallel_for(bands * groups, [&](int64_t task, int worker) {
@@ -187,7 +232,7 @@ class MatMulNBits {
       const int64_t rows = (task / groups + 1) * plan.rows / bands - row;
       const int64_t column = task % groups * kSlabColumns;
       const int64_t columns = std::min(kSlabColumns, b.columns - column);
-      float* const y = frame.output(0).data<float>() + row * b.columns + column;
+      float* const y = product.y + row * b.columns + column;
       for (int64_t begin = 0; begin < b.depth; begin += kSlabRows) {
         const int64_t end = std::min(b.depth, begin + kSlabRows);
         for (int64_t j = 0; j < columns; j += kColumns) {
@@ -206,10 +251,36 @@ class MatMulNBits {
     });
   }
 
-  BlockWeights weights_;
-  Reserved packed_;  // if they are constant
+  std::vector<Part> parts_;
+  int64_t panels_ = 0;
 };
 
+// Whether `node` can share a kernel with `first`. Only A is computed, so neither can depend on the other.
+bool joins(const Builder& builder, const Node& first, const Node& node) {
+  if (!node.is("MatMulNBits", kMicrosoft) || !builder.is_open(node) || !node.output(0) ||
+      node.input(kA) != first.input(kA) || node.input(kA).dtype() != DType::kFloat32 ||
+      !has_constant_weights(node) || (node.input(kBias) && !node.input(kBias).is_constant())) {
+    return false;
+  }
+  const BlockWeights one = form_of(first), other = form_of(node);
+  return one.depth == other.depth && one.block == other.block && one.bits == other.bits;
+}
+
+void fuse_siblings(Builder& builder) {
+  for (const Node first : builder.nodes()) {
+    if (!joins(builder, first, first)) continue;
+    const Edge a = first.input(kA);
+    std::vector<Node> nodes;
+    for (size_t i = 0; i < a.reader_count() && nodes.size() < kMostParts; ++i) {
+      if (joins(builder, first, a.reader(i))) nodes.push_back(a.reader(i));
+    }
+    if (nodes.size() < 2) continue;
+    Setup setup(builder, "MatMulNBits", nodes);
+    setup.create<MatMulNBits>(setup, nodes);
+  }
+}
+
+const Fusion kFusion(Fusion::kQuantization, fuse_siblings);
 const Register<MatMulNBits> kMatMulNBits({"MatMulNBits", kFloat32Only, kMicrosoft});
 
 }  // namespace

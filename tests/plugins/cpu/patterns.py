@@ -43,6 +43,8 @@ class Pattern:
         random = np.random.default_rng(0)
         runs = [[materialize(run[name], random) for name in self.runs[0]] for run in self.runs]
         model = parse(f"() => () {{ {self.nodes} }}", self.opset)
+        if "com.microsoft" in self.nodes:
+            model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
         for name, values in zip(self.runs[0], zip(*runs, strict=True), strict=True):
             sizes = zip(*(value.shape for value in values), strict=True)
             dims = [size[0] if len(set(size)) == 1 else None for size in sizes]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.cases import check
 from tests.plugins.cpu.arithmetic import each_instruction_set
+from tests.plugins.cpu.patterns import Pattern, kernels_of
 from tests.plugins.cpu.quantized import codes, node_case, scales
 
 
@@ -22,12 +23,12 @@ def unpacked(values, bits):
     return (values[..., None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(len(values), -1)
 
 
-def block_product(rng, a, columns, bits, block, zeros="packed"):
+def block_product(rng, a, columns, bits, block, zeros="packed", scale_type=None):
     """The inputs, the attributes, and the result in float64."""
     depth = a.shape[-1]
     blocks = -(-depth // block)
     weights = rng.integers(0, 2**bits, (columns, blocks, block))
-    scale = scales(rng, columns, blocks, around=2.0**-bits).astype(a.dtype)
+    scale = scales(rng, columns, blocks, around=2.0**-bits).astype(scale_type or a.dtype).astype(a.dtype)
     zero = rng.integers(0, 2**bits, (columns, blocks))
     given = packed(zero, bits)
     if zeros == "real":
@@ -54,8 +55,9 @@ def test_block_products(tmp_path, env):
     ]
     cases = []
     for (shape, columns, block), bits, zeros in itertools.product(sizes, [2, 4, 8], [None, "packed", "real"]):
+        scale_type = [np.float32, np.float16, ml_dtypes.bfloat16][rng.integers(3)]
         inputs, attributes, y = block_product(
-            rng, rng.standard_normal(shape, "f"), columns, bits, block, zeros
+            rng, rng.standard_normal(shape, "f"), columns, bits, block, zeros, scale_type
         )
         constants = [1, 2, 3] * rng.integers(2)
         cases.append(
@@ -67,6 +69,23 @@ def test_block_products(tmp_path, env):
         inputs, attributes, y = block_product(rng, a, 9, 8, 32)
         cases.append(node_case("ms.MatMulNBits", inputs, [np.float32(y)], rtol=1e-5, atol=1e-5, **attributes))
     check(tmp_path, cases, "--threads", "2", env=env)
+
+
+def test_products_of_one_input_share_a_kernel(tmp_path):
+    rng, nodes, weights, names = np.random.default_rng(0), "", {}, []
+    for i, (columns, block) in enumerate([(700, 32), (33, 32), (40, 16), (64, 32), (1, 32), (5, 32)]):
+        scale_type = ml_dtypes.bfloat16 if i % 2 else None
+        inputs, attributes, _ = block_product(
+            rng, np.zeros((1, 96), "f"), columns, 4, block, scale_type=scale_type
+        )
+        weights |= {f"b{i}": inputs[1], f"s{i}": inputs[2], f"z{i}": inputs[3], f"c{i}": inputs[5]}
+        stated = ", ".join(f"{name}={value}" for name, value in attributes.items())
+        nodes += f'y{i} = com.microsoft.MatMulNBits<{stated}>(a, b{i}, s{i}, z{i}, "", c{i}) '
+        names.append(f"y{i}")
+    runs = [{"a": (rows, 96)} for rows in (1, 3, 20)]
+    case = Pattern("siblings", nodes, None, runs, weights, names, atol=1e-4).case()
+    check(tmp_path, [case], "--threads", "2")
+    assert kernels_of(case, tmp_path) == ["MatMulNBits"] * 3
 
 
 def test_block_products_agree_with_onnx_runtime(tmp_path):
