@@ -26,7 +26,11 @@ class IOBinding(_native.Binding):
 
     def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
         """Binds an OrtValue or a DLPack tensor, on any device."""
-        self.bind_cpu_input(name, ortvalue)
+        # A decoder binds each layer's cache anew on every token.
+        if isinstance(ortvalue, OrtValue):
+            self._bind_input(name, ortvalue._value)
+        else:
+            self.bind_cpu_input(name, ortvalue)
 
     def bind_input(
         self,

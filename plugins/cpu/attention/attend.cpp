@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "attention/hidden_keys-inl.hpp"
 #include "attention/scores-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,7 +23,7 @@ namespace keel::cpu::HWY_NAMESPACE {
 namespace {
 
 // Up to this many queries, packing K costs more than it saves; likewise for an operand that is row-major.
-constexpr int64_t kDotQueries = 2;
+constexpr int64_t kDotQueries = 8;
 constexpr int64_t kInPlaceQueries = 3 * kTileRows;
 
 class Attender {
@@ -41,14 +42,16 @@ class Attender {
 
   void run() {
     const int64_t start = first_key(0), keys = visible_keys(task_.queries - 1);
-    const int64_t step = ceil_div(task_.queries, ceil_div(task_.queries, kScoreRows));
-    for (int64_t key = start; key < keys; key += task_.plan.block_keys) {
-      const int64_t end = std::min(keys, key + task_.plan.block_keys);
+    const int64_t step = round_up(ceil_div(task_.queries, ceil_div(task_.queries, kScoreRows)), kTileRows);
+    int64_t tile_keys[kTaskQueries / kScoreRows];
+    const int64_t needed = find_needed_keys(step, tile_keys);
+    for (int64_t key = start; key < needed; key += task_.plan.block_keys) {
+      const int64_t end = std::min(needed, key + task_.plan.block_keys);
       load_block(key, end - key);
-      for (int64_t row = 0; row < task_.queries; row += round_up(step, kTileRows)) {
-        const int64_t rows = std::min(round_up(step, kTileRows), task_.queries - row);
+      for (int64_t row = 0; row < task_.queries; row += step) {
+        const int64_t rows = std::min(step, task_.queries - row);
         const Scores scores{task_.scratch + task_.plan.scores_offset, task_.plan.score_stride, rows,
-                            std::min(end, visible_keys(row + rows - 1)) - key};
+                            std::min(end, tile_keys[row / step]) - key};
         if (scores.keys <= 0) continue;
         compute_scores(scores, row, key);
         turn_into_weights(scores, row, key == start);
@@ -83,6 +86,27 @@ class Attender {
     return shape_.window > 0 ? std::max<int64_t>(visible_keys(row) - shape_.window, 0) : 0;
   }
 
+  // For each tile of `step` rows, where the keys end that any of them needs. Returns the largest.
+  int64_t find_needed_keys(int64_t step, int64_t* ends) const {
+    const ScoreStep* mask = shape_.steps.size() == 1 ? shape_.steps.data() : nullptr;
+    // For a few queries, checking K and V costs as much as using them.
+    const bool searches = mask && task_.queries > kDotQueries && shape_.window <= 0 &&
+                          mask->strides.back() == 1 &&
+                          (mask->kind == ScoreStep::kAdd || mask->kind == ScoreStep::kFillIfTrue ||
+                           mask->kind == ScoreStep::kFillIfFalse);
+    const int64_t row_stride = searches ? mask->strides[shape_.batch.size()] : 0;
+    HiddenKeys hidden(q_, k_, v_, shape_.scale);
+    int64_t most = 0;
+    for (int64_t first = 0; first < task_.queries; first += step, ++ends) {
+      const int64_t last = std::min(first + step, task_.queries) - 1, visible = visible_keys(last);
+      *ends = searches ? 0 : visible;
+      for (int64_t row = last; *ends < visible && row >= (row_stride != 0 ? first : last); --row)
+        *ends = std::max(*ends, hidden.keys_left(*mask, operand(*mask, row, 0), visible));
+      most = std::max(most, *ends);
+    }
+    return most;
+  }
+
   PackedMatrix load_matrix(const StridedMatrix& b, float* memory) const {
     const bool stays = usable_in_place(b) && (task_.queries <= kInPlaceQueries || b.row_stride == b.columns);
     return stays ? in_place(b) : pack(b, memory);
@@ -91,9 +115,8 @@ class Attender {
   void load_block(int64_t first, int64_t keys) {
     k_block_ = {k_.data + first * k_.column_stride, k_.rows, keys, k_.row_stride, k_.column_stride};
     if (!uses_dots_) packed_k_ = load_matrix(k_block_, task_.scratch);
-    packed_v_ =
-        load_matrix({v_.data + first * v_.row_stride, keys, v_.columns, v_.row_stride, v_.column_stride},
-                    task_.scratch + task_.plan.v_offset);
+    v_block_ = {v_.data + first * v_.row_stride, keys, v_.columns, v_.row_stride, v_.column_stride};
+    packed_v_ = load_matrix(v_block_, task_.scratch + task_.plan.v_offset);
   }
 
   const void* operand(const ScoreStep& step, int64_t row, int64_t key) const {
@@ -108,7 +131,7 @@ class Attender {
     const float* q = q_.data + row * q_.row_stride;
     std::span<const ScoreStep> steps = shape_.steps;
     if (uses_dots_) {
-      dot_products(q, q_.row_stride, k_block_, shape_.scale, scores);
+      dot_products(q, q_.row_stride, k_block_, v_block_, shape_.scale, scores);
     } else {
       Gemm product{
           scores.rows, q, q_.row_stride, packed_k_, scores.data, scores.stride, {.alpha = shape_.scale}};
@@ -185,7 +208,7 @@ class Attender {
   const bool uses_dots_;
   const int64_t key_count_, past_;
 
-  StridedMatrix k_block_;
+  StridedMatrix k_block_, v_block_;
   PackedMatrix packed_k_, packed_v_;
   float maxima_[kTaskQueries];
   float sums_[kTaskQueries];

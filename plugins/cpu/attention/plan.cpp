@@ -28,8 +28,10 @@ AttentionPlan::AttentionPlan(const AttentionShape& whole, Shapes& shapes) : shap
   const int64_t keys = std::max<int64_t>(shape.keys, 1);
   const int64_t fit = std::clamp(kBlockFloats / std::max(shape.depth, shape.width), kKeyUnit, 8 * kKeyUnit);
   block_keys = std::min(keys, even_part(keys, fit, kKeyUnit));
+  // While a cache grows, a workspace of the same size lets the host keep its plan.
+  const int64_t room = round_up(block_keys, kKeyUnit);
   // An odd number of cache lines spreads the rows over the cache's sets.
-  score_stride = round_up(block_keys, kColumnAlignment) | kColumnAlignment;
+  score_stride = room | kColumnAlignment;
 
   threaded = static_cast<double>(matrices) * std::max(shape.queries, kTileRows) * keys *
                  (shape.depth + shape.width) >=
@@ -43,8 +45,8 @@ AttentionPlan::AttentionPlan(const AttentionShape& whole, Shapes& shapes) : shap
   }
   task_queries = round_up(ceil_div(shape.queries, parts), kTileRows);
 
-  v_offset = packed_floats(shape.depth, block_keys);
-  scores_offset = v_offset + packed_floats(block_keys, shape.width);
+  v_offset = packed_floats(shape.depth, room);
+  scores_offset = v_offset + packed_floats(room, shape.width);
   worker_floats = scores_offset + std::min(task_queries, kScoreRows) * score_stride;
   workspace = shapes.add_workspace(threads * worker_floats * sizeof(float));
 }

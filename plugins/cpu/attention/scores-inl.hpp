@@ -6,6 +6,8 @@
 #define KEEL_CPU_ATTENTION_SCORES_INL
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <keel/sdk/rules/attention.hpp>
 
 #include "gemm/pack.hpp"
@@ -24,19 +26,48 @@ struct Scores {
   int64_t keys;
 };
 
-// Scores for too few queries to repay packing K, whose depth must be contiguous.
-inline void dot_products(const float* q, int64_t q_stride, const StridedMatrix& k, float scale,
-                         const Scores& scores) {
-  const int64_t depth = k.rows;
-  for (int64_t key = 0; key < scores.keys; ++key) {
-    const float* column = k.data + key * k.column_stride;
+// The sums of the lanes of four vectors, whose 128-bit blocks already hold one part of each.
+template <class Tag>
+HWY_INLINE hn::Vec128<float> sum_blocks(Tag /*tag*/, hn::Vec<Tag> parts) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return parts;
+  } else {
+    const hn::Half<Tag> half;
+    return sum_blocks(half, hn::Add(hn::LowerHalf(half, parts), hn::UpperHalf(half, parts)));
+  }
+}
+
+HWY_INLINE hn::Vec128<float> sum_each(const Floats (&x)[4]) {
+  const auto join = [](Floats a, Floats b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
+  };
+  return sum_blocks(kFloats, join(join(x[0], x[2]), join(x[1], x[3])));
+}
+
+// Scores for too few queries to repay packing K, whose depth must be contiguous. That waits for memory, so it
+// fetches later keys meanwhile, and the rows of `v` that the next product needs.
+inline void dot_products(const float* q, int64_t q_stride, const StridedMatrix& k, const StridedMatrix& v,
+                         float scale, const Scores scores) {
+  constexpr int64_t kKeys = 4, kKeysAhead = 12, kLine = 16;
+  const hn::Full128<float> four;
+  const int64_t depth = k.rows, width = v.column_stride == 1 ? v.columns : 0;
+  for (int64_t key = 0; key < scores.keys; key += kKeys) {
+    const float* columns[kKeys];
+    HWY_UNROLL(4)
+    for (int64_t j = 0; j < kKeys; ++j) {
+      columns[j] = k.data + HWY_MIN(key + j, scores.keys - 1) * k.column_stride;
+      for (int64_t i = 0; i < depth; i += kLine) hwy::Prefetch(columns[j] + kKeysAhead * k.column_stride + i);
+      for (int64_t i = 0; i < width; i += kLine) hwy::Prefetch(v.data + (key + j) * v.row_stride + i);
+    }
     for (int64_t row = 0; row < scores.rows; ++row) {
-      const float* query = q + row * q_stride;
-      Floats sum = splat(0);
+      Floats sums[kKeys] = {splat(0), splat(0), splat(0), splat(0)};
       for (int64_t i = 0; i < depth; i += kLanes) {
-        sum = hn::MulAdd(load(query + i, depth - i), load(column + i, depth - i), sum);
+        const Floats query = load(q + row * q_stride + i, depth - i);
+        HWY_UNROLL(4)
+        for (int64_t j = 0; j < kKeys; ++j)
+          sums[j] = hn::MulAdd(query, load(columns[j] + i, depth - i), sums[j]);
       }
-      scores.row(row)[key] = hn::ReduceSum(kFloats, sum) * scale;
+      hn::StoreU(hn::Mul(sum_each(sums), hn::Set(four, scale)), four, scores.row(row) + key);
     }
   }
 }

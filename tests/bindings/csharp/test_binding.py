@@ -17,6 +17,7 @@ from tests.models import inputs, outputs, small
 DIGITS = ROOT / "configs" / "digits"
 MODELS = {
     "add": "(float[N] a, float[N] b) => (float[N] sum) { sum = Add(a, b) }",
+    "append": "(float[2,P] past, float[2,1] x) => (float[2,T] all) { all = Concat<axis = 1>(past, x) }",
     "strings": "(string[N] x) => (string[M] y) { y = Concat<axis = 0>(x, x) }",
     "sequence": "(seq(float[]) x, float[N] item) => (seq(float[]) y) { y = SequenceInsert(x, item) }",
     "loop": """(int64 steps) => (float y) <float zero = {0}, float one = {1}> {

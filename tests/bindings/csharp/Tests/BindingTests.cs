@@ -37,6 +37,27 @@ internal static class BindingTests
         }
     }
 
+    public static void ACacheGrowsInPlace()
+    {
+        using var session = Open("append", "cpu");
+        using var allocator = new Allocator(session, Cpu);
+        using var binding = session.CreateIoBinding();
+        binding.BindOutputToDevice("all", Cpu);
+        List<Value> caches = [Value.CreateTensorValue(Float, [2, 0])];
+        for (var i = 1; i <= 1000; ++i)
+        {
+            using var x = Value.CreateTensorValueFromMemory(new float[] { i, -i }, [2, 1]);
+            binding.BindInput("past", caches[^1]);
+            binding.BindInput("x", x);
+            binding.Run();
+            caches.Add(binding.GetOutputValues().Single());
+            Equal(i, caches[^1].GetTensorTypeAndShape().Shape[1]);
+        }
+        True(InUse(allocator) < 100_000);
+        Items([1f, 2, 3, -1, -2, -3], caches[3].ToArray<float>());
+        caches.ForEach(cache => cache.Dispose());
+    }
+
     public static void AWarmRunAllocatesNoManagedMemory()
     {
         foreach (var space in new[] { Cpu, Sim })

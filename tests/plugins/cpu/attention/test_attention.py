@@ -122,6 +122,34 @@ def test_masked_rows_give_what_the_nodes_give(tmp_path):
     )
 
 
+def test_keys_are_skipped_only_where_that_changes_nothing(tmp_path):
+    random = np.random.default_rng(0)
+    causal = np.tri(150, 300, 40, dtype=bool)
+    padded = np.arange(300) < np.array([1, 170]).reshape(2, 1, 1, 1)
+    ragged = np.arange(300) < random.integers(0, 200, (150, 1))
+    plain = {
+        name: random.standard_normal((2, 3, n, 8), "f") for name, n in [("q", 150), ("k", 300), ("v", 300)]
+    }
+    changed = [plain | {name: plain[name].copy()} for name in "kkv"]
+    for inputs, name, value in zip(changed, "kkv", [1e6, np.nan, np.inf], strict=True):
+        inputs[name][1, 2, -1, 3] = value
+    masks = [np.broadcast_to(keep, (2, 1, *keep.shape[-2:])) for keep in (causal, padded, ragged)]
+    runs = [
+        inputs | {"mask": np.float32(np.where(keep, 0, penalty))}
+        for keep, penalty in zip(masks, [-np.inf, -10000, NUMBERS["lowest"]], strict=True)
+        for inputs in [plain, *changed]
+    ]
+    flags = [inputs | {"keep": keep} for keep in masks for inputs in [plain, *changed]]
+    filled = SCORES + "t = Where(keep, s, lowest) p = Softmax(t) y = MatMul(p, v)"
+    check_patterns(
+        tmp_path,
+        [
+            Pattern("added", PLAIN, ONE_KERNEL, runs, NUMBERS, oracle=reference),
+            Pattern("filled", filled, ONE_KERNEL, flags, NUMBERS, oracle=reference),
+        ],
+    )
+
+
 def test_near_misses_keep_their_meaning(tmp_path):
     runs = [heads(8, 8, mask=(8, 8))]
     outputs = [
