@@ -16,15 +16,16 @@ using namespace sdk;
 
 // Matrices as the file has them.
 struct Stored {
-  Stored(Ints dims, bool transposed)
+  Stored(Ints dims, bool transposed, bool may_narrow = true)
       : count(product(dims.first(dims.size() - 2))),
         rows(dims[dims.size() - 2]),
         columns(dims.back()),
-        transposed(transposed) {}
+        transposed(transposed),
+        may_narrow(may_narrow) {}
   auto operator<=>(const Stored&) const = default;
 
   int64_t count, rows, columns;
-  bool transposed;
+  bool transposed, may_narrow;
 };
 
 // What has been packed and is still in use, by provider, weight and form.
@@ -133,11 +134,11 @@ std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const Fl
   if (stored.count == 1) {
     if (const PackedMatrix b = (*matrices)[0]; PairedWeights::is_large(b) && pairing_pays())
       matrices->paired = {graph.host(), PairedWeights::floats(b) * sizeof(float)};
-    packing.finish = [matrices, host = graph.host()] {
+    packing.finish = [matrices, host = graph.host(), may_narrow = stored.may_narrow] {
       if (matrices->paired &&
           !PairedWeights::measure((*matrices)[0], matrices->paired.data<float>(), Threads(host)))
         matrices->paired = {};
-      narrow(*matrices, host);
+      if (may_narrow) narrow(*matrices, host);
     };
   }
   weights.schedule(std::move(packing));
@@ -158,7 +159,8 @@ std::shared_ptr<const ConstantMatrices> pack_row_groups(const Graph& graph, Edge
   const FloatReader weights(graph, edge);
   if (weights.dims().empty() || weights.count() == 0) return nullptr;
   const int64_t depth = weights.dims().back(), rows = weights.count() / depth;
-  return rows % count != 0 ? nullptr : pack_stored(graph, weights, {Dims{count, rows / count, depth}, true});
+  return rows % count != 0 ? nullptr
+                           : pack_stored(graph, weights, {Dims{count, rows / count, depth}, true, false});
 }
 
 std::shared_ptr<const ConstantMatrices> find_packed_transpose(const Graph& graph, Edge edge) {

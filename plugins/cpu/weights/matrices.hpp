@@ -21,7 +21,8 @@ struct ConstantMatrices {
   int64_t count, rows, columns;
   sdk::Reserved memory;
   sdk::Reserved paired;  // for one matrix that qualifies; see gemm/paired.hpp
-  // One large matrix takes 16 bits if they hold each weight exactly, whatever type the model states.
+  // One large matrix of pack_constant takes 16 bits if they hold each weight exactly, whatever type the model
+  // states.
   sdk::DType dtype = sdk::DType::kFloat32;
 };
 
