@@ -1,9 +1,14 @@
 // One row is multiplied with three instructions a vector of weights: a code is masked where it lies in its
 // word, converted, and multiplied by an input that was divided beforehand by the power of two that this
 // leaves. Zero points and scales are applied once a block: sum a (q - z) s = (sum a q - z sum a) s.
+//
+// Two are enough where subnormal floats cost nothing. A masked code below bit 24 is one already, with the
+// exact value code * 2^(place - 149), so the input is multiplied by 2^75 as well, and each block's sum by
+// 2^74.
 #include "quantization/block_weights.hpp"
 
 #include <algorithm>
+#include <string_view>
 
 #include "simd/targets.hpp"
 
@@ -25,6 +30,33 @@ constexpr int kVectors = kColumns / kLanes;
 // On Zen 4, distances from 256 to 2048 words are within 5% of each other.
 constexpr int64_t kPrefetchWords = 1024;
 
+constexpr float kSubnormalInput = 0x1p75F, kSubnormalSum = 0x1p74F;
+
+// The bit at which a code stands when it is multiplied. The last needs a shift and no mask.
+constexpr int place_of(int64_t code, int64_t bits, bool subnormal) {
+  const auto place = static_cast<int>(code * bits % 32);
+  return place + bits == 32 ? 0 : (subnormal && place >= 24 ? place - 8 : place);
+}
+
+// A program may have told the processor to read subnormal floats as zero, as -ffast-math does.
+class ReadingSubnormals {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+ public:
+  ReadingSubnormals() {
+    if ((state_ & kAsZero) != 0) _mm_setcsr(state_ & ~kAsZero);
+  }
+  ReadingSubnormals(const ReadingSubnormals&) = delete;
+  ReadingSubnormals& operator=(const ReadingSubnormals&) = delete;
+  ~ReadingSubnormals() {
+    if ((state_ & kAsZero) != 0) _mm_setcsr(state_);
+  }
+
+ private:
+  static constexpr unsigned kAsZero = 1 << 6;
+  unsigned state_ = _mm_getcsr();
+#endif
+};
+
 HWY_INLINE Words shifted_down(Words word, int bits) {
   const hn::RebindToUnsigned<WordTag> without_sign;
   return hn::BitCast(kWords, hn::ShiftRightSame(hn::BitCast(without_sign, word), bits));
@@ -45,8 +77,8 @@ HWY_INLINE Floats load_scales(const BlockWeights& b, const void* scales, int64_t
                                                : load_halves(static_cast<const hwy::float16_t*>(scales) + at);
 }
 
-template <int kBits>
-void multiply_panel(BlockWeights b, int64_t panel, const float* a, float* out) {
+template <int kBits, bool kSubnormal = false>
+HWY_NOINLINE void multiply_panel(BlockWeights b, int64_t panel, const float* a, float* out) {
   constexpr int kCodes = 32 / kBits;
   // Four chains of sums hide the latency of their additions.
   constexpr int kChains = kVectors < 4 ? 2 : 1;
@@ -68,17 +100,19 @@ void multiply_panel(BlockWeights b, int64_t panel, const float* a, float* out) {
         HWY_UNROLL(8)
         for (int v = 0; v < kVectors; ++v) {
           const Words word = hn::Load(kWords, line + v * kLanes);
-          const auto mask = static_cast<int32_t>(((1U << kBits) - 1) << code * kBits);
-          const Words bits =
-              code == kCodes - 1 ? shifted_down(word, 32 - kBits) : hn::And(word, hn::Set(kWords, mask));
+          const int place = place_of(code, kBits, kSubnormal), shift = code * kBits - place;
+          Words bits = shift > 0 ? shifted_down(word, shift) : word;
+          if (code < kCodes - 1) bits = hn::And(bits, hn::Set(kWords, ((1 << kBits) - 1) << place));
           Floats& sum = sums[v * kChains + code % kChains];
-          sum = hn::MulAdd(hn::ConvertTo(kFloats, bits), splat(a[code]), sum);
+          sum = hn::MulAdd(kSubnormal ? hn::BitCast(kFloats, bits) : hn::ConvertTo(kFloats, bits),
+                           splat(a[code]), sum);
         }
       }
     }
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
-      const Floats sum = kChains == 1 ? sums[v] : hn::Add(sums[v * kChains], sums[v * kChains + kChains - 1]);
+      Floats sum = kChains == 1 ? sums[v] : hn::Add(sums[v * kChains], sums[v * kChains + kChains - 1]);
+      if (kSubnormal) sum = hn::Mul(sum, splat(kSubnormalSum));
       const Floats centred =
           hn::NegMulAdd(load_zeros(b, zeros, block * kColumns + v * kLanes), splat(*a), sum);
       totals[v] = hn::MulAdd(centred, load_scales(b, line, v * kLanes), totals[v]);
@@ -94,8 +128,8 @@ bool condition_one_row(const BlockWeights& b, const float* a, float* to) {
   constexpr int64_t kPeriod = 16;  // of the divisors, and a divisor of every block size
   HWY_ALIGN float factors[kPeriod];
   for (int64_t i = 0; i < kPeriod; ++i) {
-    const int64_t shift = i * b.bits % 32;
-    factors[i] = shift + b.bits == 32 ? 1 : 1 / static_cast<float>(1U << shift);
+    factors[i] =
+        (b.subnormal ? kSubnormalInput : 1) / static_cast<float>(1U << place_of(i, b.bits, b.subnormal));
   }
   Floats magnitudes = splat(0);
   for (int64_t first = 0; first < b.depth; first += b.block, to += b.block + 1) {
@@ -110,10 +144,15 @@ bool condition_one_row(const BlockWeights& b, const float* a, float* to) {
     to[b.block] = hn::ReduceSum(kFloats, sum);
   }
   const float magnitude = hn::ReduceSum(kFloats, magnitudes);
+  if (b.subnormal) return magnitude == 0 || (magnitude > 0x1p-20F && magnitude < 0x1p50F);
   return magnitude == 0 || (magnitude > 0x1p-60F && magnitude < 0x1p100F);
 }
 
 void multiply_one_row(const BlockWeights& b, int64_t panel, const float* conditioned, float* sums) {
+  if (b.subnormal) {
+    [[maybe_unused]] const ReadingSubnormals reading;
+    return multiply_panel<4, true>(b, panel, conditioned, sums);
+  }
   const auto multiply =
       b.bits == 4 ? multiply_panel<4> : (b.bits == 8 ? multiply_panel<8> : multiply_panel<2>);
   multiply(b, panel, conditioned, sums);
@@ -152,6 +191,15 @@ namespace keel::cpu {
 HWY_EXPORT(condition_one_row);
 HWY_EXPORT(multiply_one_row);
 HWY_EXPORT(expand_panel);
+
+bool subnormals_pay() {
+#if HWY_ARCH_X86 && defined(__GNUC__)
+  // Measured on Zen 4, where it takes a fifth off a product. Intel's cores take a microcode assist for each.
+  return __builtin_cpu_is("amdfam19h") && std::string_view(instruction_set()) == "avx512";
+#else
+  return false;
+#endif
+}
 
 bool condition_row(const BlockWeights& b, const float* a, float* conditioned) {
   return HWY_DYNAMIC_DISPATCH(condition_one_row)(b, a, conditioned);

@@ -23,6 +23,7 @@ struct BlockWeights {
   ZeroBytes zero_bytes = kMiddle;
   // Scales take 16 bits if all of them fit exactly, as those made from 16-bit weights do.
   sdk::DType scale_type = sdk::DType::kFloat32;
+  bool subnormal = false;     // 4-bit codes are multiplied as subnormal floats, without a conversion
   std::byte* data = nullptr;  // 64-byte aligned
 
   int64_t blocks() const { return sdk::ceil_div(depth, block); }
@@ -42,6 +43,9 @@ struct BlockWeights {
   // Of a row of A, as condition_row writes it.
   int64_t conditioned_floats() const { return blocks() * (block + 1); }
 };
+
+// Whether this processor multiplies subnormal floats as fast as any.
+bool subnormals_pay();
 
 // Prepares a row of A for multiply_row. Returns false if that cannot take it: if it has infinity, NaN, or
 // numbers so large or so small that the scaling would lose them.

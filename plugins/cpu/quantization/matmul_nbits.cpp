@@ -34,6 +34,7 @@ BlockWeights form_of(const Node& node) {
           ", but must be 2, 4 or 8");
   require(form.block >= 16 && form.block <= INT32_MAX && std::has_single_bit<uint64_t>(form.block),
           "block_size is ", form.block, ", but must be a power of two from 16 up");
+  form.subnormal = form.bits == 4 && subnormals_pay();
   if (const Edge zeros = node.input(kZeros)) {
     form.zero_bytes = zeros.dtype() == DType::kUint8 ? BlockWeights::kByte : BlockWeights::kFloat;
   }
@@ -259,7 +260,8 @@ class MatMulNBits {
 bool joins(const Builder& builder, const Node& first, const Node& node) {
   if (!node.is("MatMulNBits", kMicrosoft) || !builder.is_open(node) || !node.output(0) ||
       node.input(kA) != first.input(kA) || node.input(kA).dtype() != DType::kFloat32 ||
-      !has_constant_weights(node) || (node.input(kBias) && !node.input(kBias).is_constant())) {
+      !has_constant_weights(node) || node.input(kGroups) ||
+      (node.input(kBias) && !node.input(kBias).is_constant())) {
     return false;
   }
   const BlockWeights one = form_of(first), other = form_of(node);

@@ -4,7 +4,10 @@ import itertools
 
 import ml_dtypes
 import numpy as np
+import pytest
+import torch
 
+import keel
 from tests.cases import check
 from tests.plugins.cpu.arithmetic import each_instruction_set
 from tests.plugins.cpu.patterns import Pattern, kernels_of
@@ -69,6 +72,23 @@ def test_block_products(tmp_path, env):
         inputs, attributes, y = block_product(rng, a, 9, 8, 32)
         cases.append(node_case("ms.MatMulNBits", inputs, [np.float32(y)], rtol=1e-5, atol=1e-5, **attributes))
     check(tmp_path, cases, "--threads", "2", env=env)
+
+
+@pytest.mark.parametrize("flushes", [False, True])
+def test_rows_of_any_size_keep_their_precision(flushes):
+    rng = np.random.default_rng(0)
+    a = rng.standard_normal((1, 256), "f")
+    inputs, attributes, y = block_product(rng, a, 64, 4, 32)
+    case = node_case("ms.MatMulNBits", inputs[:4], constants=[1, 2, 3], **attributes)
+    session = keel.InferenceSession(case.model.SerializeToString())
+    name, expected = session.get_inputs()[0].name, y - inputs[5]
+    torch.set_flush_denormal(flushes)
+    try:
+        for power in range(-90, 100, 3):
+            (result,) = session.run(None, {name: np.ldexp(a, power)})
+            assert np.abs(np.ldexp(result, -power) - expected).max() < 1e-5, power
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def test_products_of_one_input_share_a_kernel(tmp_path):
