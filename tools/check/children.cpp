@@ -29,9 +29,9 @@ struct Child {
   int pipe;
   size_t task;
   Record current{Record::kBegin, "loading", "start"};
-  bool finished = false;
+  bool finished = false;  // it is about to exit by design
   std::string unread;
-  Clock::time_point heard = Clock::now();
+  double silent = 0;  // seconds
 };
 
 class Supervisor {
@@ -45,7 +45,12 @@ class Supervisor {
       std::vector<pollfd> pipes;
       pipes.reserve(children_.size());
       for (const Child& child : children_) pipes.push_back({child.pipe, POLLIN});
+      const Clock::time_point before = Clock::now();
       poll(pipes.data(), pipes.size(), kPollMilliseconds);
+      // Time in which the whole command was suspended makes no hang.
+      const double waited =
+          std::min(std::chrono::duration<double>(Clock::now() - before).count(), kPollMilliseconds / 1e3);
+      for (Child& child : children_) child.silent += waited;
       auto child = children_.begin();
       for (const pollfd& pipe : pipes)
         child = attend(*child, pipe) ? std::next(child) : children_.erase(child);
@@ -82,9 +87,13 @@ class Supervisor {
     for (size_t task = first; task < tasks_.size(); task += supervision_.jobs) {
       log.send({Record::kTask, "", std::to_string(task)});
       tasks_[task](log);
+      if (!log.has_findings()) continue;
+      // Memory or the device may be damaged, and other cases must not be blamed for that.
+      log.send({Record::kEnd});
+      std::_Exit(EXIT_SUCCESS);
     }
-    log.send({Record::kTask, "", std::to_string(tasks_.size())});
     finish_(log);
+    log.send({Record::kEnd});
     std::exit(EXIT_SUCCESS);  // with the plugin's static destructors, which may crash too
   }
 
@@ -94,16 +103,22 @@ class Supervisor {
     int status = 0;
     if (pipe.revents != 0 && waitpid(child.pid, &status, WNOHANG) == child.pid) {
       if (WIFSIGNALED(status)) {
-        replace(child, crashes_, fmt::format("it crashed: {}", strsignal(WTERMSIG(status))));
+        blame(child, crashes_, fmt::format("it crashed: {}", strsignal(WTERMSIG(status))));
       } else if (WEXITSTATUS(status) != 0 || !child.finished) {
-        replace(child, crashes_, fmt::format("it ended the process, with status {}", WEXITSTATUS(status)));
+        blame(child, crashes_, fmt::format("it ended the process, with status {}", WEXITSTATUS(status)));
       }
-    } else if (std::chrono::duration<double>(Clock::now() - child.heard).count() > supervision_.timeout) {
+      start(child.task + supervision_.jobs);
+    } else if (child.silent > supervision_.timeout) {
       kill(child.pid, SIGKILL);
       waitpid(child.pid, nullptr, 0);
-      replace(child, hangs_, fmt::format("it hung: there was no answer in {:g} s", supervision_.timeout));
+      blame(child, hangs_, fmt::format("it hung: there was no answer in {:g} s", supervision_.timeout));
+      start(child.task + supervision_.jobs);
     } else {
-      if (pipe.revents != 0) poll(nullptr, 0, 1);  // the pipe has closed, and the process is about to end
+      if (pipe.revents != 0) {
+        // The pipe has closed, and the process is about to end.
+        poll(nullptr, 0, 1);
+        child.silent += 1e-3;
+      }
       return true;
     }
     close(child.pipe);
@@ -115,14 +130,15 @@ class Supervisor {
     std::array<char, 4096> buffer{};
     const ssize_t size = read(child.pipe, buffer.data(), buffer.size());
     if (size <= 0) return false;
-    child.heard = Clock::now();
+    child.silent = 0;
     child.unread.append(buffer.data(), size);
     for (size_t end = child.unread.find('\n'); end != std::string::npos; end = child.unread.find('\n')) {
       Record record = Record::parse(child.unread.substr(0, end));
       child.unread.erase(0, end + 1);
       if (record.kind == Record::kTask) {
         child.task = std::stoul(record.subject);
-        child.finished = child.task == tasks_.size();
+      } else if (record.kind == Record::kEnd) {
+        child.finished = true;
       } else {
         (record.kind == Record::kBegin ? child.current : records_.emplace_back()) = std::move(record);
       }
@@ -130,10 +146,9 @@ class Supervisor {
     return true;
   }
 
-  void replace(const Child& child, int& count, const std::string& what) {
+  void blame(const Child& child, int& count, const std::string& what) {
     ++count;
     records_.push_back({Record::kFail, child.current.check, child.current.subject, what});
-    start(child.task + supervision_.jobs);
   }
 
   const std::vector<Task>& tasks_;

@@ -13,8 +13,8 @@ struct Supervision {
   double timeout;  // seconds, for one check of one case
 };
 
-// Deals the tasks out to `jobs` children, each of which ends with `finish`. One that dies or hangs is
-// replaced, from its next task on. The caller must have no threads, and no plugin loaded.
+// Deals the tasks out to `jobs` children, each of which ends with `finish`. One that has a finding, dies or
+// hangs is replaced, from its next task on. The caller must have no threads, and no plugin loaded.
 std::vector<Record> run_in_children(const std::vector<Task>& tasks, const Task& finish,
                                     const Supervision& supervision);
 

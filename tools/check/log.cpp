@@ -34,6 +34,7 @@ bool Log::check(const std::string& name, const std::string& subject,
     return true;
   } catch (const std::exception& error) {
     send({Record::kFail, name, subject, error.what()});
+    has_findings_ = true;
     return false;
   }
   send({Record::kPass, name, subject});

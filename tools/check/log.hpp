@@ -33,6 +33,7 @@ inline constexpr CheckInfo kChecks[] = {
 struct Record {
   enum Kind : char {
     kTask = 'T',  // `subject` is the number of the task that starts
+    kEnd = 'E',   // the child is about to exit
     kBegin = 'B',
     kPass = 'P',
     kFail = 'F',
@@ -61,10 +62,12 @@ class Log {
   // Runs `body` if the check is wanted; an exception is a finding. Returns false for one.
   bool check(const std::string& name, const std::string& subject, const std::function<void()>& body) const;
   void send(const Record& record) const;
+  bool has_findings() const { return has_findings_; }
 
  private:
   int pipe_;
   const std::set<std::string>& chosen_;
+  mutable bool has_findings_ = false;
 };
 
 }  // namespace keel::command

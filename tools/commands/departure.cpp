@@ -14,6 +14,7 @@ namespace {
 
 // Rounding errors grow from kernel to kernel.
 constexpr double kLeastTolerance = 1e-3;
+constexpr size_t kMostListed = 4;
 
 // Runs the step, and returns copies on the host of its outputs that are dense tensors of the model.
 NamedValues outputs_of(const keel_step& step, const Runtime& runtime) {
@@ -83,10 +84,12 @@ class Comparison {
 
   std::string unseen_text() const {
     if (unseen_.empty()) return "";
+    const bool many = unseen_.size() > kMostListed;
     return fmt::format(
-        ". The cause may be in the {} before, from {} on, whose outputs {} does not have in that "
-        "form; try --no-fusion",
-        counted(unseen_.size(), "kernel"), unseen_[0], name_);
+        ". The cause may be in the {} before, whose outputs {} does not have in that form: {}{}",
+        counted(unseen_.size(), "kernel"), name_,
+        fmt::join(std::span(unseen_).first(many ? kMostListed : unseen_.size()), ", "),
+        many ? "... (--no-fusion may narrow that down)" : "");
   }
 
   std::string name_;
