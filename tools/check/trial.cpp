@@ -152,12 +152,37 @@ class Trial {
     expect(run, outputs, run.first, when);
   }
 
+  // Runs in which each output yN comes back as the input pastN. The host lets such an output extend its input
+  // in place, unless the caller looks at it. Empty if the case has no such input.
+  Values fed_back(bool looks) const {
+    constexpr int kTrips = 5;
+    const std::vector<IoInfo> declared = session_->outputs();
+    NamedValues inputs = runs_[0].inputs;
+    Values outputs;
+    for (int trip = 0; trip < kTrips; ++trip) {
+      outputs = session_->run(inputs);
+      bool fed = false;
+      for (auto& [name, value] : inputs) {
+        if (!name.starts_with("past")) continue;
+        const auto output = std::ranges::find(declared, "y" + name.substr(4), &IoInfo::name);
+        if (output == declared.end()) continue;
+        value = outputs[output - declared.begin()];
+        if (looks) value.view();
+        fed = true;
+      }
+      if (!fed) return {};
+    }
+    return outputs;
+  }
+
   void aliases() {
+    const Values apart = case_.reference_model.empty() ? Values() : fed_back(true);
+    if (!apart.empty()) expect(runs_[0], fed_back(false), apart, ", with outputs that extend their inputs");
     for (int choice = 0;; ++choice) {
       Audit audit = audit_with(Audit::Placement::kInPlace, choice);
       for (const Run& run : repeated()) expect_audited(audit, run, ", in place as may_overwrite allows");
       if (audit.overwrote) continue;
-      if (choice == 0) throw NotApplicable();
+      if (choice == 0 && apart.empty()) throw NotApplicable();
       return;
     }
   }
@@ -202,7 +227,7 @@ class Trial {
     Values held;
     std::vector<std::pair<const Run*, Values>> queued;
     IoBinding binding(*session_);  // it waits for the stream, and so goes before all that is in use there
-    binding.set_stream(*stream);
+    binding.set_stream(space, stream->raw());
     for (const IoInfo& output : session_->outputs()) binding.bind_output(output.name, space);
     for (const Run& run : repeated()) {
       for (const auto& [name, value] : run.inputs) {
