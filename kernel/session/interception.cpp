@@ -20,6 +20,7 @@ void SegmentRun::intercept(const Plan::Call& call) {
   const Kernel& kernel = *step.kernel;
   const Frame& frame = frames_[call.step];
   std::vector<keel_step_port> ports;
+  ports.reserve(frame.input_count + frame.output_count);
   for (size_t i = 0; i < frame.input_count; ++i)
     ports.push_back({frame.inputs[i], "", 0, is_movable(kernel.inputs[i], frame.inputs[i])});
   for (size_t i = 0; i < frame.output_count; ++i) {

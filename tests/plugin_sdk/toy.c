@@ -2,6 +2,7 @@
  * It is right unless TOY_QUIRK names one of the quirks that test_check_plugin.py and test_compatibility.py
  * list. */
 #include <keel/ext/streams.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,12 +58,12 @@ static void compute(const Work* work) {
   static float shared;
   float* y = work->to;
   const float *a = work->a, *b = work->b;
-  if (quirk("aligned_only")) a -= (uintptr_t)a % 16 / sizeof *a;
+  if (quirk("aligned_only")) a = (const float*)((const char*)a - (uintptr_t)a % 16);
   if (quirk("two_passes")) a = memmove(y, a, work->count * sizeof *y);
   const int drops_nan = quirk("drops_nan"), accumulates = quirk("accumulates");
   const size_t count = quirk("no_tail") ? work->count / 4 * 4 : work->count;
   for (size_t i = 0; i < count; ++i) {
-    const float x = drops_nan && a[i] != a[i] ? 0 : a[i];
+    const float x = drops_nan && isnan(a[i]) ? 0 : a[i];
     y[i] = (accumulates ? 0 * y[i] : 0) + (work->op == kAdd     ? x + b[i]
                                            : work->op == kTwice ? 2 * x
                                            : x < 0              ? 0
