@@ -1,6 +1,7 @@
 #include "quantization/integer_conv.hpp"
 
 #include <cstring>
+#include <keel/sdk/weights.hpp>
 
 #include "quantization/bytes.hpp"
 
@@ -21,6 +22,47 @@ void check_per_channel(Tensor tensor, int64_t channels) {
           ", but there are ", channels, " output channels");
 }
 
+// Up to kStripColumns filters of one group.
+struct Strip {
+  Strip(const Filters& filters, int64_t index) : filters(filters), index(index) {
+    const int64_t in_group = ceil_div(filters.outputs, kStripColumns),
+                  first = index % in_group * kStripColumns;
+    columns = std::min(kStripColumns, filters.outputs - first);
+    offset = (index / in_group * filters.outputs + first) * filters.depth();
+  }
+  static int64_t count(const Filters& filters) {
+    return filters.groups * ceil_div(filters.outputs, kStripColumns);
+  }
+
+  // `codes` and `scratch` hold this strip's weights, and `to` all that are packed.
+  void pack(const uint8_t* codes, bool is_signed, uint8_t* scratch, void* to) const {
+    const int64_t taps = filters.taps, inputs = filters.inputs, depth = filters.depth();
+    for (int64_t row = 0, rows = taps > 1 ? columns * taps : 0; row < rows; ++row) {
+      const uint8_t* from = codes + row / taps * depth + row % taps;
+#pragma GCC unroll 8
+      for (int64_t channel = 0; channel < inputs; ++channel)
+        scratch[row * inputs + channel] = from[channel * taps];
+    }
+    pack_strip({taps > 1 ? scratch : codes, depth, columns, 1, depth, is_signed}, 0,
+               static_cast<int8_t*>(to) + index * PackedBytes{nullptr, depth, filters.outputs}.strip_bytes());
+  }
+
+  Filters filters;
+  int64_t index, columns, offset;
+};
+
+Packing packing_of(const Filters& filters, const WeightReader& weights, const std::shared_ptr<Reserved>& to) {
+  const int64_t bytes = kStripColumns * filters.depth();
+  const auto task = [=](int64_t index, void* scratch) {
+    const Strip strip(filters, index);
+    auto* codes = static_cast<uint8_t*>(scratch);
+    weights.read(strip.offset, codes, strip.columns * filters.depth());
+    strip.pack(codes, weights.dtype() == DType::kInt8, codes + bytes, to->data());
+  };
+  return {Strip::count(filters), static_cast<size_t>(filters.packed_bytes()), 2 * static_cast<size_t>(bytes),
+          task};
+}
+
 // `scratch` holds a byte for each weight.
 void pack(const Filters& filters, Tensor w, Tensor w_zero, uint8_t* scratch, void* to,
           const Threads& threads) {
@@ -36,20 +78,9 @@ void pack(const Filters& filters, Tensor w, Tensor w_zero, uint8_t* scratch, voi
     }
     return;
   }
-  const PackedBytes form{nullptr, filters.depth(), filters.outputs};
-  threads.parallel_for(filters.groups * form.strips(), [&](int64_t task, int) {
-    const int64_t first = task % form.strips() * kStripColumns;
-    const int64_t columns = std::min(kStripColumns, filters.outputs - first);
-    const int64_t offset = (task / form.strips() * filters.outputs + first) * form.depth;
-    for (int64_t column = 0; column < columns; ++column) {
-      const uint8_t* from = codes + offset + column * form.depth;
-      uint8_t* next = scratch + offset + column * form.depth;
-      for (int64_t tap = 0, taps = filters.taps, inputs = filters.inputs; tap < taps; ++tap) {
-        for (int64_t channel = 0; channel < inputs; ++channel) *next++ = from[channel * taps + tap];
-      }
-    }
-    pack_strip({scratch + offset, form.depth, columns, 1, form.depth, is_signed}, 0,
-               static_cast<int8_t*>(to) + task * form.strip_bytes());
+  threads.parallel_for(Strip::count(filters), [&](int64_t index, int) {
+    const Strip strip(filters, index);
+    strip.pack(codes + strip.offset, is_signed, scratch + strip.offset, to);
   });
 }
 
@@ -160,13 +191,17 @@ IntegerConv::IntegerConv(Setup& node, const IntegerPorts& ports, Edge w, Edge w_
       activation_(activation) {
   require(groups_ >= 1, "group is ", groups_, ", but must be positive");
   if (!w.is_constant() || (w_zero && !w_zero.is_constant())) return;
-  const Value weights = node.constant(w);
+  const WeightReader weights(node.builder(), w);
+  const keel_tensor outline = describe(w.dtype(), weights.dims(), nullptr);
   const Value zeros = w_zero ? node.constant(w_zero) : Value();
-  const Filters filters = filters_of(weights.tensor(), zeros.tensor());
+  const Filters filters = filters_of(&outline, zeros.tensor());
   if (filters.count() == 0) return;
-  packed_ = node.reserve(filters.packed_bytes());
-  pack(filters, weights.tensor(), zeros.tensor(), std::vector<uint8_t>(filters.count()).data(),
-       packed_.data(), node.threads());
+  packed_ = std::make_shared<Reserved>(node.host(), filters.packed_bytes());
+  if (filters.is_depthwise()) {
+    pack(filters, node.constant(w).tensor(), zeros.tensor(), nullptr, packed_->data(), node.threads());
+  } else {
+    weights.schedule(packing_of(filters, weights, packed_));
+  }
   node.shape_only(ports.b);
 }
 
@@ -223,8 +258,8 @@ IntegerGemm IntegerConv::describe_product(const Plan& plan, const Frame& frame) 
           .a_stride = plan.row_bytes,
           .a_was_signed = x.dtype() == DType::kInt8,
           .a_zero = zero(ports_.a_zero),
-          .b = {packed_ ? packed_.data<int8_t>() : frame.workspace<int8_t>(plan.packed), plan.filters.depth(),
-                plan.filters.outputs, frame.input(ports_.b).dtype() == DType::kInt8},
+          .b = {packed_ ? packed_->data<int8_t>() : frame.workspace<int8_t>(plan.packed),
+                plan.filters.depth(), plan.filters.outputs, frame.input(ports_.b).dtype() == DType::kInt8},
           .b_zero = zero(ports_.b_zero),
           .output = {.dtype = output_,
                      .data = plan.to_first ? frame.workspace(plan.y) : y.data(),

@@ -2,6 +2,8 @@
 // windows of a band of pixels as the rows of A, and multiplies them by the packed filters.
 #pragma once
 
+#include <memory>
+
 #include <optional>
 
 #include "conv/any_rank.hpp"
@@ -49,7 +51,7 @@ class IntegerConv {
   IntegerPorts ports_;
   DType output_;
   Activation activation_;
-  Reserved packed_;  // if the weights are constant
+  std::shared_ptr<Reserved> packed_;  // if the weights are constant
 };
 
 }  // namespace keel::cpu

@@ -1,5 +1,7 @@
 #include "quantization/integer_product.hpp"
 
+#include <keel/sdk/weights.hpp>
+
 #include <algorithm>
 
 #include "broadcast.hpp"
@@ -53,11 +55,18 @@ IntegerProduct::IntegerProduct(Setup& node, const IntegerPorts& ports, Edge b, c
     : rule_(node), ports_(ports), activation_(activation), b_is_signed_(b.dtype() == DType::kInt8) {
   rule_.is_gemm = node.op_type() == "QGemm";
   if (!b.is_constant()) return;
-  const Value weights = node.constant(b);
-  const Ints dims = weights.tensor().dims();
+  const WeightReader weights(node.builder(), b);
+  const Ints dims = weights.dims();
   if (dims.size() < 2 || product(dims) == 0) return;
-  packed_ = node.reserve(product(ProductRule::batch_of(dims)) * packed_form(dims).bytes());
-  pack(weights.tensor(), packed_.data<int8_t>(), node.threads());
+  const size_t bytes = product(ProductRule::batch_of(dims)) * packed_form(dims).bytes();
+  packed_ = std::make_shared<Reserved>(node.host(), bytes);
+  // A strip takes a little of every row, so one task reads them all; idle threads help it to pack them.
+  const auto task = [weights, self = *this, threads = node.threads()](int64_t, void* scratch) {
+    const keel_tensor whole = describe(weights.dtype(), weights.dims(), scratch);
+    weights.read(0, scratch, product(weights.dims()));
+    self.pack(&whole, self.packed_->data<int8_t>(), threads);
+  };
+  weights.schedule({1, bytes, static_cast<size_t>(product(dims)), task});
   node.shape_only(ports.b);
 }
 
@@ -177,16 +186,17 @@ void IntegerProduct::run(const Plan& plan, Frame& frame) const {
   const ProductShape& shape = plan.shape;
   const Tensor a = frame.input(ports_.a);
   const Tensor y = frame.output(0);
-  IntegerGemm first{.a = a.data<uint8_t>(),
-                    .a_stride = plan.a_stride,
-                    .a_was_signed = a.dtype() == DType::kInt8,
-                    .b = {packed_.data<int8_t>(), shape.depth, shape.columns, b_is_signed_},
-                    .output = {.dtype = y.dtype(),
-                               .data = y.data(),
-                               .stride = shape.columns,
-                               .addend_stride = plan.addend_stride,
-                               .alpha = rule_.alpha,
-                               .activation = activation_}};
+  IntegerGemm first{
+      .a = a.data<uint8_t>(),
+      .a_stride = plan.a_stride,
+      .a_was_signed = a.dtype() == DType::kInt8,
+      .b = {packed_ ? packed_->data<int8_t>() : nullptr, shape.depth, shape.columns, b_is_signed_},
+      .output = {.dtype = y.dtype(),
+                 .data = y.data(),
+                 .stride = shape.columns,
+                 .addend_stride = plan.addend_stride,
+                 .alpha = rule_.alpha,
+                 .activation = activation_}};
   IntegerOutput& output = first.output;
   if (const Tensor addend = frame.input(ports_.addend))
     output.addend = {addend.data<int32_t>(), plan.addend_step};

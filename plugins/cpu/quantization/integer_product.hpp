@@ -1,6 +1,8 @@
 // The kernel behind MatMulInteger, QLinearMatMul, QGemm, MatMulIntegerToFloat and DynamicQuantizeMatMul.
 #pragma once
 
+#include <memory>
+
 #include <array>
 #include <keel/sdk/rules/product.hpp>
 
@@ -47,7 +49,7 @@ class IntegerProduct {
   IntegerPorts ports_;
   Activation activation_;
   bool b_is_signed_;
-  Reserved packed_;  // if B is constant
+  std::shared_ptr<Reserved> packed_;  // if B is constant
 };
 
 }  // namespace keel::cpu
