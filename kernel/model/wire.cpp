@@ -33,28 +33,23 @@ Message message_in(Message parent, uint64_t field) {
   return Message::kOther;
 }
 
-void append_varint(std::string& out, uint64_t value) {
-  uint8_t bytes[10];
-  out.append(bytes, google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, bytes));
-}
-
 class Walker {
  public:
-  explicit Walker(const Source& source) : source_(source) {}
+  Walker(const Source& source, std::string& out) : source_(source), out_(out) {}
 
-  std::string copy(Message message, uint64_t end, int depth) {
+  void copy(Message message, uint64_t end, int depth) {
     if (depth > kDeepest) invalid_model("its graphs are nested too deeply");
-    std::string out;
     std::string reference;
     // Fields that stay as they are, from here to the position, are copied together.
     uint64_t unchanged = position_;
     while (position_ < end) {
       const uint64_t start = position_;
       if (start + kLongestHeader > window_end_) {
-        append(out, std::exchange(unchanged, start), start);
+        append(std::exchange(unchanged, start), start);
         move_window();
       }
       const uint64_t tag = varint(end);
+      const uint64_t after_tag = position_;
       const uint64_t type = tag & 7;
       if (type != kVarint && type != kFixed64 && type != kBytes && type != kFixed32)
         invalid_model("it is not an ONNX model");
@@ -69,21 +64,17 @@ class Walker {
         position_ += length;
         continue;
       }
-      append(out, unchanged, start);
+      append(unchanged, is_data ? start : after_tag);
       if (is_data) {
         reference = refer_to(length);
       } else {
-        const std::string inner = copy(child, position_ + length, depth + 1);
-        append_varint(out, tag);
-        append_varint(out, inner.size());
-        out += inner;
+        copy_with_length(child, position_ + length, depth + 1);
       }
       unchanged = position_;
     }
-    append(out, unchanged, position_);
+    append(unchanged, position_);
     // Last, since later fields of a message override earlier ones.
-    out += reference;
-    return out;
+    out_ += reference;
   }
 
  private:
@@ -91,6 +82,16 @@ class Walker {
   static constexpr uint64_t kLongestHeader = 20;
 
   [[noreturn]] static void truncated() { invalid_model("it is truncated, or not an ONNX model"); }
+
+  // The length is known only afterwards, so it is written in five bytes whatever its size.
+  void copy_with_length(Message message, uint64_t end, int depth) {
+    constexpr int kBytesOfLength = 5;
+    const size_t start = out_.append(kBytesOfLength, '\0').size() - kBytesOfLength;
+    copy(message, end, depth);
+    uint64_t length = out_.size() - start - kBytesOfLength;
+    for (int i = 0; i < kBytesOfLength; ++i, length >>= 7)
+      out_[start + i] = static_cast<char>((length & 0x7F) | (i + 1 < kBytesOfLength ? 0x80 : 0));
+  }
 
   // Small after a jump, where the next weight may be near, and growing while the walk reads on.
   void move_window() {
@@ -102,12 +103,12 @@ class Walker {
     window_end_ = position_ + window_.size();
   }
 
-  void append(std::string& out, uint64_t begin, uint64_t end) const {
+  void append(uint64_t begin, uint64_t end) {
     if (begin == end) return;
     const uint64_t seen = std::clamp(window_end_, begin, end);
-    if (seen > begin) out.append(window_, begin - window_start_, seen - begin);
-    out.resize(out.size() + end - seen);
-    source_.read(seen, out.data() + out.size() - (end - seen), end - seen);
+    if (seen > begin) out_.append(window_, begin - window_start_, seen - begin);
+    out_.resize(out_.size() + end - seen);
+    source_.read(seen, out_.data() + out_.size() - (end - seen), end - seen);
   }
 
   uint64_t varint(uint64_t end) {
@@ -136,6 +137,7 @@ class Walker {
   }
 
   const Source& source_;
+  std::string& out_;
   uint64_t position_ = 0;
   std::string window_;
   uint64_t window_start_ = 0, window_end_ = 0;
@@ -144,7 +146,11 @@ class Walker {
 }  // namespace
 
 std::string read_without_weights(const Source& source) {
-  return Walker(source).copy(Message::kModel, source.size(), 0);
+  std::string out;
+  // Room that is never written costs nothing, and growing would touch twice as many pages.
+  out.reserve(std::min<uint64_t>(source.size() + kLarge, 16 << 20));
+  Walker(source, out).copy(Message::kModel, source.size(), 0);
+  return out;
 }
 
 }  // namespace keel::host

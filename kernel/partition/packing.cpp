@@ -51,7 +51,7 @@ constexpr keel_weights kWeightServices{
           });
         }};
 
-void run_packings(std::vector<std::shared_ptr<const keel_packing>> packings, int threads) {
+void run_packings(const std::vector<std::shared_ptr<const keel_packing>>& packings, int threads) {
   struct Task {
     const keel_packing* packing;
     int64_t index;

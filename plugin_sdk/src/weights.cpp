@@ -60,7 +60,7 @@ void WeightReader::read(size_t offset, void* to, size_t bytes) const {
 }
 
 void WeightReader::schedule(Packing packing) const {
-  std::unique_ptr<Job> job(new Job{graph_.host(), std::move(packing)});
+  auto job = std::make_unique<Job>(graph_.host(), std::move(packing));
   if (computed_) return run_now(*job);
   keel_packing raw{.size = sizeof raw,
                    .task_count = job->packing.tasks,

@@ -8,6 +8,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.cases import Case, check, parse
+from tests.checkout import ROOT
+from tests.command import Shell
 
 WEIGHTS = np.arange(6000, dtype=np.float32).reshape(3000, 2)
 
@@ -106,6 +108,34 @@ def test_mistakes_are_named(tmp_path, run, name):
     error = run(tmp_path / "model.onnx")
     assert "model.onnx: " in error
     assert message in error
+
+
+@pytest.mark.parametrize("op", ["MatMul", "Mul", "Conv"])
+def test_a_file_that_is_truncated_while_it_loads(tmp_path, op):
+    path = tmp_path / "model.onnx"
+    model = parse(
+        f'''<ir_version: 10, opset_import: ["" : 21, "local" : 1]> graph (float[1,900,900] x) => (float[] y)
+        {{ t = local.Truncate<path="{path}">(x)  y = {op}(t, w) }}'''
+    )
+    shape = (900, 900, 1) if op == "Conv" else (900, 900)
+    model.graph.initializer.append(numpy_helper.from_array(np.full(shape, 0.5, np.float32), "w"))
+    onnx.save(model, path)
+    probe = ROOT / "build" / "tests" / "libkeel_probe.so"
+    assert "became shorter" in Shell(tmp_path).error("inspect", path, "-p", probe, "--threads", "2")
+
+
+@pytest.mark.parametrize("step", [1, 50])
+def test_fields_of_every_size_around_large_weights(tmp_path, step):
+    """The file is read through a window, whose end falls in ever different places."""
+    cases = []
+    for length in range(980, 980 + 40 * step, step):
+        model = parse("(float[N] x) => (float[] y) { a = Add(x, u)  y = Mul(a, v) }")
+        u, v = np.arange(2 * length, dtype=np.float32).reshape(2, length)
+        model.doc_string = "." * length
+        model.graph.initializer.append(numpy_helper.from_array(u, "u"))
+        model.graph.node.append(helper.make_node("Constant", [], ["v"], value_floats=v.tolist()))
+        cases.append(Case(str(length), model, [u], [2 * u * v]))
+    check(tmp_path, cases)
 
 
 def test_graphs(tmp_path):

@@ -1,5 +1,6 @@
 // Custom operators that call native ops in each of the ways that the tests need.
 #include <condition_variable>
+#include <filesystem>
 #include <keel/sdk/host_memory.hpp>
 #include <keel/sdk/native_op.hpp>
 #include <keel/sdk/operator.hpp>
@@ -84,6 +85,17 @@ class Meet {
   int64_t threads_;
 };
 
+// local.Truncate passes its input on. It empties the file `path` when the graph has been read, and the
+// weights have not.
+struct Truncate {
+  static void infer(const Node& node, OutputTypes& outputs) {
+    std::filesystem::resize_file(node.get_string("path"), 0);
+    outputs.like(0, node.input(0));
+  }
+  void prepare(Shapes& shapes) const { shapes.output(0).like(shapes.input(0)).view_of(0); }
+};
+
+const Register<Truncate> kTruncate({"Truncate", kFloat32Only, "local"});
 const Register<Native> kNative({"Native", kAnyType, "local"});
 const Register<Meet> kMeet({"Meet", kFloat32Only, "local"});
 

@@ -94,6 +94,21 @@ def test_tree_regressors(tmp_path, rng):
     check(tmp_path, cases, "--threads", "2")
 
 
+def test_trees_in_many_blocks_and_at_extremes(tmp_path, rng):
+    extremes = np.float32([0.0, -0.0, np.inf, -np.inf, 1e-45, -1e-45, 3e38, -3e38, 1, -1])
+    cases = []
+    for targets, x in itertools.product(
+        [1, 4, 7], [rows(rng, 2100, missing=0.01), rng.choice(extremes, (77, 4))]
+    ):
+        trees = forest(rng, "target", list(range(targets)), ["LEQ", "LT", "GTE", "GT"])
+        cases.append(ml("TreeEnsembleRegressor", [x], n_targets=targets, **trees))
+        thresholds = rng.choice(extremes, len(trees["nodes_values"])).tolist()
+        cases.append(
+            ml("TreeEnsembleRegressor", [x], n_targets=targets, **trees | {"nodes_values": thresholds})
+        )
+    check(tmp_path, cases, "--threads", "2")
+
+
 def test_tree_classifiers(tmp_path, rng):
     def case(targets, low, **attributes):
         return ml(
