@@ -11,9 +11,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-import keel
 import ray
 from numpy.typing import NDArray
+
+import keel
 
 Columns = dict[str, NDArray[Any]]
 

@@ -11,7 +11,7 @@ import onnxruntime
 from fastapi import FastAPI, Request, Response
 
 JSON_SIZE = "inference-header-content-length"
-DTYPES = {"FP32": np.dtype(np.float32), "INT64": np.dtype(np.int64)}
+DTYPES: dict[str, np.dtype[np.generic]] = {"FP32": np.dtype(np.float32), "INT64": np.dtype(np.int64)}
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 
 options = onnxruntime.SessionOptions()

@@ -1,4 +1,4 @@
-"""`keel serve` beside ONNX Runtime behind FastAPI, under the same load from wrk. docs/serving.md has the method."""
+"""`keel serve` beside ONNX Runtime behind FastAPI, under wrk's load. docs/serving.md has the method."""
 
 import json
 import math

@@ -13,7 +13,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 STORE_BYTES = 100 << 20
-BLOCKS = 16
+FILES = 6
 
 
 def main() -> None:
@@ -27,12 +27,17 @@ def main() -> None:
         for processors in 0, 3, 3:
             cluster.add_node(num_cpus=processors, include_dashboard=False, object_store_memory=STORE_BYTES)
         ray.init(address=cluster.address)
-        rows = [{"row": row, "image": image} for row, image in enumerate(np.load(images))]
-        ray.data.from_items(rows, override_num_blocks=BLOCKS).write_parquet("images")
-        command = [sys.executable, example, deployment, "images", "digits", "--threads=2", "--batch-size=8"]
+        pixels = np.load(images)
+        rows = ray.data.range(len(pixels), override_num_blocks=FILES)
+        rows.map_batches(lambda batch: batch | {"image": pixels[batch["id"]]}).write_parquet("images")
+        command = [sys.executable, example, deployment, "images", "digits", "--threads=2"]
         subprocess.run(command, check=True, env=os.environ | {"RAY_ADDRESS": cluster.address})
-        columns = ray.data.read_parquet("digits").take_batch(2 * len(rows))
-        np.savez(result, **{name: np.array(column.tolist()) for name, column in columns.items()})
+        columns = ray.data.read_parquet("digits").take_batch(2 * len(pixels))
+        np.savez(
+            result,
+            allow_pickle=False,
+            **{name: np.array(column.tolist()) for name, column in columns.items()},
+        )
     finally:
         ray.shutdown()
         cluster.shutdown()

@@ -31,13 +31,15 @@ def test_ray_spreads_a_batch_job_over_two_workers(tmp_path):
     except (OSError, subprocess.CalledProcessError) as error:
         pytest.skip(f"Ray runs only in a network namespace of its own, which cannot be had: {error}")
     python = packages.interpreter(CACHE / "ray", ["ray[data]==2.61.*"])
-    images = np.random.default_rng(0).random((400, 1, 8, 8), np.float32)
+    images = np.random.default_rng(0).random((12_000, 1, 8, 8), np.float32)
     np.save(tmp_path / "images.npy", images)
     with tempfile.TemporaryDirectory() as sockets:  # whose paths must be short
         settings = {
             "PYTHONPATH": str(PYTHON_PATH),
+            "PYTHONDONTWRITEBYTECODE": "",  # each of Ray's many processes would compile it anew
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_TMPDIR": sockets,
+            "RAY_DATA_PARQUET_BIN_PACKING_BYTES": "1000000",  # or all the files make one block
             "RAY_DATA_DEFAULT_WAIT_FOR_MIN_ACTORS_S": "120",  # or the first to start may do everything
         }
         script = ROOT / "tests" / "examples" / "ray_cluster.py"
@@ -55,8 +57,8 @@ def test_ray_spreads_a_batch_job_over_two_workers(tmp_path):
             timeout=600,
         )
     result = np.load(tmp_path / "result.npz")
-    digits, probabilities = onnx_runtime(onnx.load(DIGITS), {"image": images})
-    assert sorted(result["row"]) == list(range(len(images)))
-    np.testing.assert_array_equal(result["digit"], digits[result["row"]])
-    np.testing.assert_allclose(result["probabilities"], probabilities[result["row"]], rtol=1e-3, atol=1e-7)
+    _, probabilities = onnx_runtime(onnx.load(DIGITS), {"image": images})
+    assert sorted(result["id"]) == list(range(len(images)))
+    np.testing.assert_array_equal(result["digit"], result["probabilities"].argmax(axis=1))
+    np.testing.assert_allclose(result["probabilities"], probabilities[result["id"]], rtol=1e-3, atol=1e-7)
     assert len(set(result["node"])) == 2

@@ -7,10 +7,10 @@ from functools import reduce
 from operator import getitem
 
 import jsonschema
-import keel
 import pytest
 import yaml
 
+import keel
 from tests.checkout import ROOT
 
 SCHEMA = json.loads((ROOT / "configs" / "deployment.schema.json").read_text(encoding="utf-8"))

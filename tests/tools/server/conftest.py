@@ -8,7 +8,7 @@ from tests.serving import Server
 
 @pytest.fixture
 def serve(shell):
-    """Serves models in ONNX's text syntax. `entry` has the keys of each, and the rest are those of `server`."""
+    """Serves models in ONNX's text syntax. `entry` has the keys of each, and the rest are of `server`."""
     with ExitStack() as servers:
 
         def start(models, entry=None, **server):

@@ -33,7 +33,8 @@ MODELS = {
     "pair": "(float[N, 3] a, float[N, 3] b) => (float[N, 3] sum, float[N, 3] less) "
     "{ sum = Add(a, b) less = Sub(a, b) }",
     "neg": "(float[N, M] x) => (float[N, M] y) { y = Neg(x) }",
-    "scalar": "(float x, float gain = {2}) => (float y, seq(float) z) { y = Mul(x, gain) z = SequenceConstruct(x) }",
+    "scalar": "(float x, float gain = {2}) => (float y, seq(float) z) "
+    "{ y = Mul(x, gain) z = SequenceConstruct(x) }",
     ODD_NAME: "(float[N] x) => (float[N] y) { y = Neg(x) }",
 }
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -15,7 +15,7 @@ CLIENTS = 64
 WIDTH = 32
 HIDDEN = 4096
 CONFIG = "models: [{name: m, path: m.onnx, batching: {max_size: 16, max_delay: 500us}, warmup: [{x: 16x32}]}]"
-# Whole numbers, so that every answer is exact. The weights take 1 MiB, so a model that a reload leaked would show.
+# Whole numbers, so that every answer is exact. The weights take 1 MiB, so a leaked model would show.
 GRAPH = f"""m (float[N, {WIDTH}] x) => (float[N, {WIDTH}] y) {{
     a = MatMul(x, first)
     b = Relu(a)
