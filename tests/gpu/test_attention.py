@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.cases import Case, check, node_model, parse, reference
+from tests.gpu.api import Binding, Session, Value
 from tests.gpu.test_operators import BFLOAT16, on_cpu
 
 RANDOM = np.random.default_rng(0)
@@ -102,7 +103,7 @@ SPELLED = """(float[B,S,48] x, float[B,2,P,8] past_k, float[B,2,P,8] past_v, flo
     => (float[B,S,2,8] y, float[B,2,T,8] keys, float[B,2,T,8] values) {
   heads = Constant<value_ints = [0, 0, 2, 8]>()
   zero = Constant<value_float = 0.0>()
-  k3, q3, v3 = Split<axis = -1, num_outputs = 3>(x)
+  all = Neg(x)  k3, q3, v3 = Split<axis = -1, num_outputs = 3>(all)
   q4 = Reshape(q3, heads)  q = Transpose<perm = [0, 2, 1, 3]>(q4)
   k4 = Reshape(k3, heads)  k = Transpose<perm = [0, 2, 1, 3]>(k4)  keys = Concat<axis = 2>(past_k, k)
   v4 = Reshape(v3, heads)  v = Transpose<perm = [0, 2, 1, 3]>(v4)  values = Concat<axis = -2>(past_v, v)
@@ -127,6 +128,25 @@ def test_spelled_out_with_a_cache_and_rows_that_are_nan(tmp_path, device):
         "-p",
         device,
     )
+
+
+def test_generation_grows_its_cache_and_follows_it_with_graphs(cuda, space):
+    model = parse(SPELLED)
+    session = Session(model, "cuda")
+    binding, cache = Binding(session, {}, space), list(drawn(2, 2, 2, 0, 8))
+    pasts = [session.runtime.put(part, space) for part in cache]
+    steps = [6, 1, 1, 1, 1, 1, 18, 1, 2, 1, 1, 1]
+    for fresh in steps:
+        feeds = {"x": drawn(2, fresh, 48), "mask": drawn(2, 1, fresh, cache[0].shape[2] + fresh)}
+        values = {name: Value.of(x) for name, x in feeds.items()} | {"past_k": pasts[0], "past_v": pasts[1]}
+        for name, value in values.items():
+            binding.bind("input", name, value)
+        binding.run()
+        y, *cache = reference(model, feeds | {"past_k": cache[0], "past_v": cache[1]})
+        np.testing.assert_allclose(binding.first(), y, atol=1e-5)
+        pasts = [binding.output(1), binding.output(2)]
+    np.testing.assert_array_equal([session.runtime.get(past) for past in pasts], cache)
+    assert session.runtime.stats(space)["NumGraphLaunches"] >= steps.count(1) - 2
 
 
 def test_a_nan_among_the_scores_reaches_the_output(tmp_path, device):
