@@ -88,18 +88,19 @@ def compare(
     check_for: Callable[[list[Array]], agreement.Check] = agreement.close_to,
 ) -> Result:
     """The first worker gives the reference outputs; if it cannot, nothing is timed."""
-    result, check = Result(), None
+    result = Result()
+    check: agreement.Check | None = None
     for worker in workers:
         with result.trying(worker.kind.title):
             figures = Figures(starts_ms=[worker.start(model, method.threads, workload)])
             worker.round(0)  # ONNX Runtime plans its memory on the second run
             figures.peak_mib = worker.call(Trial.peak_growth)
-            if check:
+            if check is not None:
                 figures.error = check(worker)
             else:
                 check = check_for(worker.call(Trial.results))
             result.figures[worker.kind.title] = figures
-        if not check:
+        if check is None:
             return result
     result.alternate(method.rounds, {w.kind.title: partial(w.round, method.seconds) for w in workers})
     return result
@@ -127,7 +128,8 @@ def measure(case: Case, peers: list[type[Engine]], method: Method) -> Result:
     for file in model.parent.glob(f"{model.name}*"):
         file.read_bytes()  # or the first engine alone would wait for the disk
     with ExitStack() as stack:
-        workers = [stack.enter_context(Worker(kind)) for kind in (OnnxRuntime, Keel, *peers)]
+        kinds: list[type[Engine]] = [OnnxRuntime, Keel, *peers]
+        workers = [stack.enter_context(Worker(kind)) for kind in kinds]
         check_for = partial(agreement.check_for, case.model, method.threads, workload)
         result = compare(workers, model, workload, method, check_for)
         if Keel.title in result.figures:

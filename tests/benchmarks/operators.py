@@ -43,7 +43,7 @@ ROUNDED = 1e-2  # integers that a tie may move by one
 
 
 def other(*shape: int) -> Array:
-    return normal(1, *shape)[0]
+    return normal(1, *shape).reshape(shape)
 
 
 def integers(high: int, *shape: int, dtype: Any = np.int64) -> Array:

@@ -126,7 +126,7 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what an engine prints must not mix with them
     trial = Trial()
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         method, arguments = pickle.load(sys.stdin.buffer)
         spread_threads()
         try:

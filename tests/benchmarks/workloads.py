@@ -124,7 +124,7 @@ class Decoding:
         self._length = feeds["attention_mask"].shape[1]
 
     def _steps(self, engine: Engine, count: int) -> float:
-        return time_call(lambda: [self._step(engine) for _ in range(count)]) / count
+        return statistics.mean(time_call(lambda: self._step(engine)) for _ in range(count))
 
     def _step(self, engine: Engine) -> None:
         assert self._length is not None
