@@ -14,7 +14,7 @@ from tests.benchmarks.measure import Method, Result, compare
 from tests.benchmarks.operators import FAMILIES, SIZES, Row, Weight
 from tests.benchmarks.report import ABSENT, failures, figure, ratio, speed_up, table
 from tests.benchmarks.worker import Worker
-from tests.benchmarks.workloads import Repeated
+from tests.benchmarks.workloads import Brief
 from tests.cases import node_model
 from tests.models.inputs import Array, Feeds
 
@@ -41,7 +41,7 @@ def write(row: Row, path: Path) -> Feeds:
 def time_row(row: Row, workers: list[Worker], methods: list[Method]) -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.onnx"
-        workload = Repeated(write(row, model))
+        workload = Brief(write(row, model))
         return [
             compare(
                 workers, model, workload, method, lambda expected: agreement.close_to(expected, row.limit)

@@ -1,7 +1,6 @@
 """An engine in a process of its own, which loads a model once and then times a round whenever it is asked."""
 
 import contextlib
-import itertools
 import os
 import pickle
 import re
@@ -29,20 +28,6 @@ class EngineError(Exception):
 
 def memory_mib(key: str) -> float:
     return int(re.findall(rf"{key}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def spread_threads() -> None:
-    """Linux resumes a stopped process's threads on one CPU, and takes milliseconds to part them.
-
-    This moves them apart, and leaves each with the affinity that it had.
-    """
-    first, *others = sorted(os.sched_getaffinity(0))
-    threads = sorted((int(task.name) for task in Path("/proc/self/task").iterdir()), key=os.getpid().__ne__)
-    for thread, cpu in zip(threads, itertools.chain([first], itertools.cycle(others)), strict=False):
-        with contextlib.suppress(ProcessLookupError):
-            if cpu in (allowed := os.sched_getaffinity(thread)):
-                os.sched_setaffinity(thread, {cpu})
-                os.sched_setaffinity(thread, allowed)
 
 
 class Trial:
@@ -128,7 +113,7 @@ def serve() -> None:
     trial = Trial()
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         method, arguments = pickle.load(sys.stdin.buffer)
-        spread_threads()
+        workloads.spread_threads()
         try:
             result: Any = method(trial, *arguments)
         except Exception as error:

@@ -1,10 +1,14 @@
 """How a model is called while it is timed. Every engine gets the same calls in the same order."""
 
+import contextlib
+import itertools
+import os
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +31,20 @@ class Workload(Protocol):
 
     def round(self, engine: Engine, seconds: float) -> float:
         """The milliseconds that a call takes."""
+
+
+def spread_threads() -> None:
+    """Linux resumes a stopped process's threads on one CPU, and takes milliseconds to part them.
+
+    This moves them apart, and leaves each with the affinity that it had.
+    """
+    first, *others = sorted(os.sched_getaffinity(0))
+    threads = sorted((int(task.name) for task in Path("/proc/self/task").iterdir()), key=os.getpid().__ne__)
+    for thread, cpu in zip(threads, itertools.chain([first], itertools.cycle(others)), strict=False):
+        with contextlib.suppress(ProcessLookupError):
+            if cpu in (allowed := os.sched_getaffinity(thread)):
+                os.sched_setaffinity(thread, {cpu})
+                os.sched_setaffinity(thread, allowed)
 
 
 def time_call(call: Callable[[], object]) -> float:
@@ -54,6 +72,16 @@ class Repeated:
 
     def round(self, engine: Engine, seconds: float) -> float:
         return statistics.median(time_calls(engine.bind(self.feeds), seconds))
+
+
+class Brief(Repeated):
+    """For rounds that end before Linux would part a thread from the one that has just woken it."""
+
+    def round(self, engine: Engine, seconds: float) -> float:
+        call = engine.bind(self.feeds)
+        call()
+        spread_threads()
+        return statistics.median(time_calls(call, seconds))
 
 
 @dataclass
