@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <keel/sdk/weights.hpp>
+#include <memory>
 
 #include "cast/convert.hpp"
 #include "gemm/halves.hpp"
@@ -75,7 +77,7 @@ class Source {
   }
 
  private:
-  void pack_block(const BlockWeights& to, int64_t panel, int64_t block, int64_t columns) const {
+  void pack_block(BlockWeights to, int64_t panel, int64_t block, int64_t columns) const {
     std::byte* const lines = to.block_at(panel, block);
     std::byte* const zeros = to.zeros_at(panel, block);
     const int64_t words = to.words();
@@ -84,6 +86,7 @@ class Source {
       const int64_t column = panel * kColumns + j;
       const int64_t index = column * blocks + block;
       const std::byte* codes = codes_.data<std::byte>() + index * words * 4;
+#pragma GCC unroll 4
       for (int64_t i = 0; i < words; ++i) std::memcpy(lines + (i * kColumns + j) * 4, codes + i * 4, 4);
       scales[j] = scales_.data<float>()[index];
       if (to.zero_bytes == BlockWeights::kFloat) std::memcpy(zeros + j * 4, zeros_.data<float>() + index, 4);
@@ -99,6 +102,34 @@ class Source {
   Tensor codes_, scales_, zeros_;
   int64_t zeros_in_column_;
 };
+
+// Each task reads some panels' columns of the codes, the scales and any zero points, and packs them.
+Packing packing_of(const BlockWeights& to, const std::vector<WeightReader>& inputs,
+                   const std::shared_ptr<Reserved>& memory) {
+  const int64_t step = std::min(ceil_div(kPieceBytes, to.panel_bytes()), to.panels()) * kColumns;
+  const auto room_for = [=](const WeightReader& input) {
+    return round_up(bytes_of(input.dtype(), product(input.dims()) / to.columns * step), KEEL_ALIGNMENT);
+  };
+  const auto task = [=](int64_t index, void* scratch) {
+    BlockWeights part = to;
+    part.columns = std::min(step, to.columns - index * step);
+    part.data = memory->data<std::byte>() + index * step / kColumns * to.panel_bytes();
+    int64_t counts[3];
+    keel_tensor pieces[3]{};
+    auto* next = static_cast<std::byte*>(scratch);
+    for (size_t i = 0; i < inputs.size(); next += room_for(inputs[i++])) {
+      const DType dtype = inputs[i].dtype();
+      const int64_t in_column = product(inputs[i].dims()) / to.columns;
+      counts[i] = part.columns * in_column;
+      inputs[i].read(bytes_of(dtype, index * step * in_column), next, bytes_of(dtype, counts[i]));
+      pieces[i] = describe(dtype, {counts + i, 1}, next);
+    }
+    Source(part, pieces, pieces + 1, inputs.size() > 2 ? pieces + 2 : nullptr).pack(part, Threads());
+  };
+  Packing packing{ceil_div(to.columns, step), static_cast<size_t>(to.panels() * to.panel_bytes()), 0, task};
+  for (const WeightReader& input : inputs) packing.scratch_bytes += room_for(input);
+  return packing;
+}
 
 class MatMulNBits {
  public:
@@ -180,7 +211,7 @@ class MatMulNBits {
  private:
   struct Part {
     BlockWeights weights;
-    Reserved packed;  // if they are constant
+    std::shared_ptr<Reserved> packed;  // if they are constant
   };
   struct Product {
     BlockWeights b;
@@ -193,14 +224,19 @@ class MatMulNBits {
     auto& [weights, packed] = parts_.emplace_back(Part{form_of(node)});
     panels_ += weights.panels();
     if (!has_constant_weights(node)) return;
-    const Edge zeros = node.input(kZeros);
-    const Value values[] = {setup.constant(node.input(kB)), setup.constant(node.input(kScales)),
-                            zeros ? setup.constant(zeros) : Value()};
-    const Source source(weights, values[0].tensor(), values[1].tensor(), values[2].tensor());
-    weights.scale_type = narrowest_type(values[1].tensor().span<float>());
-    packed = setup.reserve(weights.panels() * weights.panel_bytes());
-    weights.data = packed.data<std::byte>();
-    source.pack(weights, setup.threads());
+    std::vector<WeightReader> inputs;
+    for (const Port port : {kB, kScales, kZeros}) {
+      if (node.input(port)) inputs.emplace_back(setup.builder(), node.input(port));
+    }
+    keel_tensor outlines[3]{};
+    for (size_t i = 0; i < inputs.size(); ++i)
+      outlines[i] = describe(inputs[i].dtype(), inputs[i].dims(), nullptr);
+    [[maybe_unused]] const Source checked(weights, outlines, outlines + 1,
+                                          inputs.size() > 2 ? outlines + 2 : nullptr);
+    weights.scale_type = narrowest_type(setup.constant(node.input(kScales)).tensor().span<float>());
+    packed = std::make_shared<Reserved>(setup.host(), weights.panels() * weights.panel_bytes());
+    weights.data = packed->data<std::byte>();
+    inputs[0].schedule(packing_of(weights, inputs, packed));
     for (const Port port : {kB, kScales, kZeros}) setup.shape_only(first_port + port);
   }
 

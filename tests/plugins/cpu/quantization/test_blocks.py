@@ -55,6 +55,7 @@ def test_block_products(tmp_path, env):
         ((2, 7, 300), 70, 256),
         ((250, 40), 5, 32),
         ((9,), 1, 64),
+        ((1, 2048), 270, 32),  # packed in several pieces
     ]
     cases = []
     for (shape, columns, block), bits, zeros in itertools.product(sizes, [2, 4, 8], [None, "packed", "real"]):
