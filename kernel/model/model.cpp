@@ -1,3 +1,5 @@
+#include <keel/sdk/host_memory.hpp>
+
 #include "model/protos.hpp"
 
 namespace keel::host {
@@ -40,18 +42,33 @@ Metadata metadata_from(const onnx::ModelProto& proto) {
   return metadata;
 }
 
-const onnx::ModelProto& parse(const Source& source, google::protobuf::Arena& arena) {
-  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  const std::string bytes = read_without_weights(source);
-  if (bytes.size() > INT32_MAX) refuse("more than 2 GiB of it are neither raw nor external tensor data");
-  if (!proto.ParseFromString(bytes) || !proto.has_graph()) invalid_model("it is not an ONNX model");
-  return proto;
-}
+// The model's message without its weights, in an arena. A large one is in huge pages, since most of the time
+// would otherwise go to page faults.
+class Parsed {
+ public:
+  explicit Parsed(std::string_view bytes)
+      : size_(std::min<size_t>(bytes.size() < (1 << 20) ? 1024 : 8 * bytes.size(), 256 << 20)),
+        block_(memory_.allocate(size_), [this](void* block) { memory_.free(block, size_); }),
+        arena_(static_cast<char*>(block_.get()), size_),
+        proto_(*google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
+    if (bytes.size() > INT32_MAX) refuse("more than 2 GiB of it are neither raw nor external tensor data");
+    if (!proto_.ParseFromString(bytes) || !proto_.has_graph()) invalid_model("it is not an ONNX model");
+  }
+
+  const onnx::ModelProto& proto() const { return proto_; }
+
+ private:
+  sdk::HostAllocator memory_;
+  size_t size_;
+  std::shared_ptr<void> block_;
+  google::protobuf::Arena arena_;
+  onnx::ModelProto& proto_;
+};
 
 Model load(const std::shared_ptr<const Source>& source, std::optional<std::filesystem::path> folder) {
   recognise_other_files(*source);
-  google::protobuf::Arena arena;
-  const onnx::ModelProto& proto = parse(*source, arena);
+  const Parsed parsed(read_without_weights(*source));
+  const onnx::ModelProto& proto = parsed.proto();
 
   ModelFiles files(source, std::move(folder));
   std::map<std::string, EdgeId> initializers;
