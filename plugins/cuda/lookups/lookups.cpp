@@ -175,7 +175,12 @@ class Finder {
     if (!builder_.is_open(node) || node.output_count() != 1 || !node.output(0) || node.output(0).rank() < 0 ||
         inputs.size() > kMostInputs || !std::ranges::all_of(inputs, is_source))
       return;
-    std::optional<Member> member = Member::of(builder_, node, 0);
+    std::optional<Member> member;
+    try {
+      member = Member::of(builder_, node, 0);
+    } catch (const Error&) {
+      return;  // the node's own kernel will fail too, and name it
+    }
     for (size_t i = 0; member && i < inputs.size(); ++i) {
       if (member->by_value[i] && !is_known(inputs[i])) return;
     }
