@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow.parquet
 import ray
 from ray.cluster_utils import Cluster
 
@@ -32,12 +33,9 @@ def main() -> None:
         rows.map_batches(lambda batch: batch | {"image": pixels[batch["id"]]}).write_parquet("images")
         command = [sys.executable, example, deployment, "images", "digits", "--threads=2"]
         subprocess.run(command, check=True, env=os.environ | {"RAY_ADDRESS": cluster.address})
-        columns = ray.data.read_parquet("digits").take_batch(2 * len(pixels))
-        np.savez(
-            result,
-            allow_pickle=False,
-            **{name: np.array(column.tolist()) for name, column in columns.items()},
-        )
+        table = pyarrow.parquet.read_table("digits")
+        arrays = {name: np.array(values) for name, values in table.to_pydict().items()}
+        np.savez(result, allow_pickle=False, **arrays)
     finally:
         ray.shutdown()
         cluster.shutdown()

@@ -39,6 +39,8 @@ def test_ray_spreads_a_batch_job_over_two_workers(tmp_path):
             "PYTHONDONTWRITEBYTECODE": "",  # each of Ray's many processes would compile it anew
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_TMPDIR": sockets,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # use 127.0.0.1, and look for no route outside
+            "RAY_worker_niceness": "0",  # at the default of 15, they starve on a busy machine
             "RAY_DATA_PARQUET_BIN_PACKING_BYTES": "1000000",  # or all the files make one block
             "RAY_DATA_DEFAULT_WAIT_FOR_MIN_ACTORS_S": "120",  # or the first to start may do everything
         }

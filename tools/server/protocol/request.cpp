@@ -147,9 +147,8 @@ Wishes read_wishes(const json::object& request) {
 
 size_t read_json_size(std::string_view header, size_t body_size) {
   size_t size = 0;
-  const char* end = header.data() + header.size();
-  const auto [after, error] = std::from_chars(header.data(), end, size);
-  if (error != std::errc() || after != end || size == 0 || size > body_size) {
+  const auto [after, error] = std::from_chars(header.data(), header.data() + header.size(), size);
+  if (error != std::errc() || after != header.data() + header.size() || size == 0 || size > body_size) {
     bad_request("{} must be the size of the JSON, from 1 to the body's {} bytes", kJsonSizeHeader, body_size);
   }
   return size;

@@ -105,7 +105,8 @@ Value strings_from_bytes(std::string_view bytes, const Shape& shape) {
     if (prefix < sizeof length || length > bytes.size()) {
       bad_request("the binary data ends within element {} of {}", i, count);
     }
-    strings.push_back({bytes.data(), length});
+    const std::string_view element = bytes.substr(0, length);
+    strings.push_back({element.data(), element.size()});
     bytes.remove_prefix(length);
   }
   if (!bytes.empty()) bad_request("{} bytes follow the last of the shape's {} elements", bytes.size(), count);
