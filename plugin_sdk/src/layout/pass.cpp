@@ -3,6 +3,7 @@
 #include <keel/sdk/layout/channels_last.hpp>
 #include <keel/sdk/operator.hpp>
 #include <keel/sdk/patterns/chain.hpp>
+#include <keel/sdk/patterns/layer_norm.hpp>
 #include <keel/sdk/rules/pooling.hpp>
 #include <keel/sdk/rules/views.hpp>
 #include <keel/sdk/schema.hpp>
@@ -58,6 +59,7 @@ class LayoutPass {
       if (builder_.is_open(*node)) survey(*node);
     }
     if (std::ranges::find(wants_last_, true) == wants_last_.end()) return;
+    if (kernels_.merge) kernels_.merge(builder_, convolutions_, taken_);
     for (const Node node : builder_.nodes()) {
       if (!is_channel_normalization(node) || taken_[node.id()]) continue;
       const ActivationPattern tail = match_activation(builder_, node.output(0));
@@ -74,6 +76,8 @@ class LayoutPass {
         kernels_.add_convolution(layout_, pattern->second);
       } else if (const auto chain = chains_.find(node.id()); chain != chains_.end()) {
         carry_elementwise(chain->second);
+      } else if (const auto norm = instance_norms_.find(node.id()); norm != instance_norms_.end()) {
+        carry_instance_norm(norm->second);
       } else if (builder_.is_open(node) && !taken_[node.id()] && is_float(node.output(0))) {
         carry(node);
       }
@@ -90,6 +94,17 @@ class LayoutPass {
   bool is_channel_normalization(Node node) const {
     return node.is("BatchNormalization") && is_float(node.input(0)) && node.output_count() == 1 &&
            node.get_int("training_mode", 0) == 0 && node.get_int("spatial", 1) != 0;
+  }
+
+  bool is_group_normalization(Node node) const {
+    return kernels_.standardize && is_float(node.input(0)) &&
+           (node.is("InstanceNormalization") || node.is("GroupNormalization"));
+  }
+
+  // Resize or Pad, with an argument for every axis.
+  bool resizes(Node node) const {
+    return kernels_.resizes_by_axes && !node.has("axes") &&
+           (node.is("Resize") || (node.is("Pad") && !node.input(3)));
   }
 
   void take(std::span<const Node> nodes) {
@@ -114,10 +129,23 @@ class LayoutPass {
       convolutions_.emplace(pattern.output.producer().id(), std::move(pattern));
       return;
     }
-    const bool passes_through =
-        is_elementwise(node) || is_channel_normalization(node) || joins_or_splits(node);
+    if (kernels_.standardize && node.is("ReduceMean") && is_float(node.input(0))) survey_instance_norm(node);
+    const bool passes_through = resizes(node) || is_group_normalization(node) || is_elementwise(node) ||
+                                is_channel_normalization(node) || joins_or_splits(node);
     wants_last_[node.id()] =
         is_pooling(node) || moves_channels(node, true) || (passes_through && feeds_channels_last(node));
+  }
+
+  void survey_instance_norm(Node anchor) {
+    std::optional<LayerNormPattern> pattern = match_layer_norm(builder_, anchor);
+    if (!pattern || !may_be_instance_norm(*pattern)) return;
+    if (pattern->residual) {
+      pattern->x = pattern->nodes[0].output(0);
+      pattern->nodes.erase(pattern->nodes.begin());
+    }
+    if (std::ranges::any_of(pattern->nodes, [&](Node member) { return taken_[member.id()]; })) return;
+    take(pattern->nodes);
+    instance_norms_.emplace(pattern->output.producer().id(), std::move(*pattern));
   }
 
   // The rank at which nodes with these inputs can run channels-last and spare a reorder, or zero.
@@ -141,6 +169,10 @@ class LayoutPass {
       if (follows || !node.is("ReduceMean")) layout_.add_pooling(node);
     } else if (is_channel_normalization(node)) {
       if (follows) add_normalization(node, tails_[node.id()]);
+    } else if (is_group_normalization(node)) {
+      if (layout_.produced_rank(node.input(0)) >= 3) add_standardization({&node, 1}, node.input(0), nullptr);
+    } else if (resizes(node)) {
+      carry_resizing(node);
     } else if (joins_or_splits(node)) {
       carry_along_moved_axis(node);
     } else {
@@ -167,6 +199,21 @@ class LayoutPass {
     kernels_.normalize(setup, tail.activation);
   }
 
+  void carry_instance_norm(const LayerNormPattern& pattern) {
+    if (layout_.produced_rank(pattern.x) == 3 && wants_last_[pattern.output.producer().id()])
+      add_standardization(pattern.nodes, pattern.x, &pattern.rule.epsilon);
+  }
+
+  void add_standardization(std::span<const Node> nodes, Edge x, const double* epsilon) {
+    Setup setup(builder_, text(epsilon ? "InstanceNormalization" : nodes[0].op_type(), " (channels-last)"),
+                nodes);
+    setup.add_input(layout_.read(x));
+    for (size_t i = 1; !epsilon && i < nodes[0].input_count(); ++i)
+      setup.add_input(layout_.read_planar(nodes[0].input(i)));
+    setup.add_output(layout_.write(nodes.back().output(0), layout_.produced_rank(x), nodes));
+    kernels_.standardize(setup, epsilon);
+  }
+
   void carry_elementwise(std::span<const Node> nodes) {
     const Node last = nodes.back();
     const std::vector<Edge> inputs = inputs_of(nodes);
@@ -187,7 +234,18 @@ class LayoutPass {
     kernels_.evaluate(setup, std::move(formula));
   }
 
-  // Runs the node's usual kernel, which is shown the node with its axis renumbered.
+  static int64_t moved_axis(int64_t axis, int rank) {
+    return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+  }
+
+  void carry_resizing(Node node) {
+    const int rank = layout_.produced_rank(node.input(0));
+    if (rank < 3) return;
+    Dims axes;
+    for (int axis = 0; axis < rank; ++axis) axes.push_back(moved_axis(axis, rank));
+    add_renumbered(node, 1, rank, {"axes", axes.begin(), axes.size(), KEEL_ATTRIBUTE_INTS});
+  }
+
   void carry_along_moved_axis(Node node) {
     const int rank = carried_rank(inputs_of({&node, 1}));
     const int64_t given = node.get_int("axis");
@@ -197,18 +255,26 @@ class LayoutPass {
       if (!node.input(i) || std::max(node.input(i).rank(), layout_.produced_rank(node.input(i))) != rank)
         return;
     }
-    const int64_t axis = normalize_axis(given, rank);
-    const int64_t moved = axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
-    std::vector<keel_attribute> attributes(node.attributes().begin(), node.attributes().end());
-    for (keel_attribute& attribute : attributes) {
-      if (std::string_view(attribute.name) == "axis") attribute.data = &moved;
+    const int64_t moved = moved_axis(normalize_axis(given, rank), rank);
+    add_renumbered(node, tensors, rank, {"axis", &moved, 1, KEEL_ATTRIBUTE_INT});
+  }
+
+  // Runs the node's usual kernel on its first `tensors` inputs channels-last, and shows it one more
+  // attribute.
+  void add_renumbered(Node node, size_t tensors, int rank, const keel_attribute& replacement) {
+    std::vector<keel_attribute> attributes{replacement};
+    for (const keel_attribute& attribute : node.attributes()) {
+      if (std::string_view(attribute.name) != replacement.name) attributes.push_back(attribute);
     }
     keel_node renumbered = *node.raw();
     renumbered.attributes = attributes.data();
+    renumbered.attribute_count = attributes.size();
 
     Setup setup(builder_, node);
     static_cast<Node&>(setup) = &renumbered;
-    for (size_t i = 0; i < tensors; ++i) setup.input_ports()[i].edge = layout_.read(node.input(i));
+    for (size_t i = 0; i < node.input_count(); ++i)
+      setup.input_ports()[i].edge =
+          i < tensors ? layout_.read(node.input(i)) : layout_.read_planar(node.input(i));
     for (size_t i = 0; i < node.output_count(); ++i) {
       setup.output_ports()[i].edge = layout_.write(node.output(i), rank, {&node, 1});
     }
@@ -220,8 +286,9 @@ class LayoutPass {
   ChannelsLast layout_;
   std::vector<bool> taken_;       // by node: part of one of the groups below
   std::vector<bool> wants_last_;  // by node: better off with channels-last inputs
-  std::map<uint32_t, ConvPattern> convolutions_;
+  ConvPatterns convolutions_;
   std::map<uint32_t, std::vector<Node>> chains_;
+  std::map<uint32_t, LayerNormPattern> instance_norms_;
   std::map<uint32_t, ActivationPattern> tails_;  // by the BatchNormalization that each follows
 };
 

@@ -84,7 +84,8 @@ ConvPattern::ConvPattern(Node convolution)
     : nodes{convolution},
       residual(convolution.input(3)),
       activation(stated_activation(convolution)),
-      output(convolution.output(0)) {}
+      output(convolution.output(0)),
+      input(convolution.input(0)) {}
 
 std::vector<float> ConvPattern::folded_bias(const Graph& graph) const {
   std::vector<float> folded = shift;

@@ -9,7 +9,7 @@ namespace keel::cpu {
 
 using sdk::ConvShape;
 
-// output = activation(input * weights + bias + residual).
+// output = activation((input * gate) * weights + bias + residual).
 struct ConvCall {
   const float* input = nullptr;
   const float* packed = nullptr;
@@ -18,6 +18,9 @@ struct ConvCall {
   Activation activation;
   float* output = nullptr;
   float* workspace = nullptr;
+  // A factor for each input channel. Only for one image, and an ungrouped pointwise shape that is not thin.
+  const float* gate = nullptr;
+  float* gate_scratch = nullptr;  // see conv/gate.hpp
 };
 
 // An algorithm holds no state. Packed weights depend on the channels, kernel, strides and dilations, but on
@@ -47,6 +50,9 @@ class ConvAlgorithm {
 const ConvAlgorithm& direct_convolution();
 // One input and one output channel in each group.
 const ConvAlgorithm& depthwise_convolution();
+inline bool is_depthwise(const ConvShape& shape) {
+  return shape.groups > 1 && shape.inputs == shape.groups && shape.outputs == shape.groups;
+}
 // ConvTranspose.
 const ConvAlgorithm& transposed_convolution();
 
@@ -54,5 +60,16 @@ const ConvAlgorithm& transposed_convolution();
 const ConvAlgorithm* winograd_convolution(const ConvShape& expected);
 // Likewise for the paired product, which gains less.
 const ConvAlgorithm* paired_convolution(const ConvShape& expected);
+// These are null unless they suit the weights: a few output channels, and ConvTranspose by whole strides.
+const ConvAlgorithm* narrow_convolution(const ConvShape& shape);
+const ConvAlgorithm* phased_convolution(const ConvShape& shape);
+// Likewise for a thin image.
+const ConvAlgorithm* stem_convolution(const ConvShape& shape);
+
+// The best of those for a Conv with constant weights, or else the direct one.
+const ConvAlgorithm& fastest_convolution(const ConvShape& expected);
+// Output sizes to choose by, for want of known ones. Networks double their channels as they halve the
+// resolution: 56 pixels a side at 64 channels, and 7 at 512.
+ConvShape guess_sizes(ConvShape shape);
 
 }  // namespace keel::cpu

@@ -2,6 +2,7 @@
 #include <keel/sdk/schema.hpp>
 #include <optional>
 
+#include "conv/gate.hpp"
 #include "conv/kernels.hpp"
 #include "conv/weights.hpp"
 
@@ -9,6 +10,7 @@ namespace keel::cpu {
 namespace {
 
 using enum ConvRule::Port;
+constexpr size_t kGate = kResidual + 1;
 
 class Convolution {
  public:
@@ -17,37 +19,54 @@ class Convolution {
       : rule_(rule), packed_(std::move(packed)), activation_(activation), planar_input_(planar_input) {}
 
   struct Plan {
-    ConvShape shape;
+    ConvShape shape;  // of one image, if each has a gate of its own
+    int64_t calls;
     const ConvAlgorithm* algorithm;
-    size_t scratch;  // after the weights, if they are packed at each run
+    size_t scratch, gate_scratch;  // after the weights, if they are packed at each run
   };
 
   Plan prepare(Shapes& shapes) const {
     const Ints weights = packed_ ? Ints(packed_->dims) : shapes.input(kWeights).dims();
-    const ConvShape shape = rule_.prepare(shapes, weights, planar_input_);
+    Plan plan{rule_.prepare(shapes, weights, planar_input_), 1};
+    ConvShape& shape = plan.shape;
     if (shape.output_pixels() == 0 || shape.outputs == 0) return {};
     if (shapes.input(kResidual)) shapes.output(0).may_overwrite(kResidual);
-    const ConvAlgorithm& algorithm = packed_ ? *packed_->algorithm : algorithm_for(rule_, shape, false);
-    if (!packed_) shapes.add_workspace(algorithm.packed_floats(shape) * sizeof(float));
-    return {shape, &algorithm,
-            shapes.add_workspace(algorithm.workspace_floats(shape, shapes.thread_count()) * sizeof(float))};
+    const auto add_floats = [&](int64_t floats) { return shapes.add_workspace(floats * sizeof(float)); };
+    plan.algorithm = packed_ ? packed_->algorithm : &algorithm_for(rule_, shape, false);
+    if (!packed_) add_floats(plan.algorithm->packed_floats(shape));
+    if (const Tensor gate = shapes.input(kGate)) {
+      require(gate.count() == shape.batch * shape.inputs, "cannot multiply ", shapes.input(kInput).dims(),
+              " by ", gate.dims(), " (channels last)");
+      std::swap(plan.calls, shape.batch);
+      plan.gate_scratch = add_floats(gate_scratch_floats(shape, shapes.thread_count()));
+    }
+    plan.scratch = add_floats(plan.algorithm->workspace_floats(shape, shapes.thread_count()));
+    return plan;
   }
 
   void run(const Plan& plan, Frame& frame) const {
+    const ConvShape& shape = plan.shape;
     if (!packed_) {
-      plan.algorithm->pack(plan.shape, frame.input(kWeights).data<float>(), frame.workspace<float>(),
+      plan.algorithm->pack(shape, frame.input(kWeights).data<float>(), frame.workspace<float>(),
                            frame.threads());
     }
-    plan.algorithm->run(
-        plan.shape,
-        {.input = frame.input(kInput).data<float>(),
-         .packed = packed_ ? packed_->memory->data<float>() : frame.workspace<float>(),
-         .bias = packed_ && packed_->folded_bias ? packed_->folded_bias : frame.input(kBias).data<float>(),
-         .residual = frame.input(kResidual).data<float>(),
-         .activation = activation_,
-         .output = frame.output(0).data<float>(),
-         .workspace = frame.workspace<float>(plan.scratch)},
-        frame.threads());
+    for (int64_t image = 0; image < plan.calls; ++image) {
+      const auto part = [&](Tensor tensor, int64_t floats) {
+        return tensor ? tensor.data<float>() + image * floats : nullptr;
+      };
+      plan.algorithm->run(
+          shape,
+          {.input = part(frame.input(kInput), shape.window.input_size() * shape.inputs),
+           .packed = packed_ ? packed_->memory->data<float>() : frame.workspace<float>(),
+           .bias = packed_ && packed_->folded_bias ? packed_->folded_bias : frame.input(kBias).data<float>(),
+           .residual = part(frame.input(kResidual), shape.output_pixels() * shape.outputs),
+           .activation = activation_,
+           .output = part(frame.output(0), shape.output_pixels() * shape.outputs),
+           .workspace = frame.workspace<float>(plan.scratch),
+           .gate = part(frame.input(kGate), shape.inputs),
+           .gate_scratch = frame.workspace<float>(plan.gate_scratch)},
+          frame.threads());
+    }
   }
 
  private:
@@ -84,15 +103,21 @@ const Registration kFusedConv({"FusedConv", kFloat32Only, kMicrosoft}, create, C
 
 }  // namespace
 
-void add_convolution(ChannelsLast& layout, const ConvPattern& pattern) {
+bool reads_planar(const ChannelsLast& layout, const ConvPattern& pattern) {
   const Node node = pattern.nodes[0];
-  const Edge input = node.input(kInput);
+  const ConvRule rule(node);
+  return ConvRule::has_constant_weights(node) && !rule.transposed() &&
+         rule.filter(node.input(kWeights).dims()).is_thin() && layout.produced_rank(pattern.input) == 0;
+}
+
+void add_convolution(ChannelsLast& layout, const ConvPattern& pattern) {
+  if (pattern.mean || !pattern.earlier.empty()) return add_separable(layout, pattern);
+  const Node node = pattern.nodes[0];
+  const Edge input = pattern.input;
   const ConvRule rule(node);
   std::optional<PackedWeights> packed;
   if (ConvRule::has_constant_weights(node)) packed.emplace(layout.builder(), rule, pattern);
-  // A thin input is copied anyway, and that copy can change its layout too.
-  const bool planar_input =
-      packed && !rule.transposed() && rule.filter(packed->dims).is_thin() && layout.produced_rank(input) == 0;
+  const bool planar_input = reads_planar(layout, pattern);
 
   const std::string name =
       packed ? text(node.op_type(), " (", packed->algorithm->name(), ")") : text(node.op_type());
@@ -101,6 +126,7 @@ void add_convolution(ChannelsLast& layout, const ConvPattern& pattern) {
   setup.add_input(packed ? KEEL_NO_EDGE : layout.read_planar(node.input(kWeights)));
   setup.add_input(packed && packed->folded_bias ? KEEL_NO_EDGE : layout.read_planar(node.input(kBias)));
   layout.finish_ports(setup, pattern);
+  if (pattern.gate) setup.add_input(layout.read(pattern.gate));
   setup.create<Convolution>(rule, std::move(packed), pattern.activation, planar_input);
 }
 

@@ -1,5 +1,6 @@
 // Convolution as one matrix product per group. A row of the left matrix is the window of one output pixel,
 // which the micro-kernel reads through pointers, so nothing is copied.
+#include "conv/gate.hpp"
 #include "conv/gather.hpp"
 #include "conv/staging.hpp"
 #include "gemm/panels.hpp"
@@ -23,9 +24,7 @@ int64_t group_floats(const ConvShape& shape) {
 
 void convolve(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) {
   const Gather gather(shape);
-  float* zeros = call.workspace;
-  std::fill_n(zeros, gather.zero_floats(), 0.0F);
-  float* tables = zeros + gather.zero_floats();
+  gather.start(call.workspace);
 
   // The groups lie side by side in one imagined product, each starting on a panel.
   const int64_t columns = shape.group_outputs();
@@ -34,8 +33,7 @@ void convolve(const ConvShape& shape, const ConvCall& call, const sdk::Threads& 
                         threads.count());
   threads.parallel_for(blocks.count(), [&](int64_t task, int worker) {
     const Block block = blocks[task];
-    auto** table = reinterpret_cast<const float**>(tables + worker * gather.table_floats());
-    gather.fill(call.input, zeros, block, table);
+    const RowPieces windows = gather.find(call.input, block, call.workspace, worker);
     for (int64_t group = block.column_begin / group_width; group * group_width < block.column_end; ++group) {
       const int64_t first = group * columns;
       const Gemm product{.b = {call.packed + group * group_floats(shape), group_depth(shape), columns},
@@ -48,7 +46,7 @@ void convolve(const ConvShape& shape, const ConvCall& call, const sdk::Threads& 
       const Block part{block.row_begin, block.row_end,
                        std::max<int64_t>(block.column_begin - group * group_width, 0),
                        std::min(block.column_end - group * group_width, columns)};
-      gemm_block(product, part, {table, gather.pieces(), group * shape.group_inputs()});
+      gemm_block(product, part, {windows.pointers, windows.count, group * shape.group_inputs()});
     }
   });
 }
@@ -85,15 +83,13 @@ class Direct final : public ConvAlgorithm {
   }
 
   int64_t workspace_floats(const ConvShape& shape, int threads) const override {
-    const auto gathering = [&](const Gather& gather) {
-      return gather.zero_floats() + threads * gather.table_floats();
-    };
-    if (!needs_staging(shape)) return gathering(Gather(shape));
+    if (!needs_staging(shape)) return Gather(shape).scratch_floats(threads);
     const Staging staging(shape, false);
-    return staging.floats() + gathering(Gather(staging.staged()));
+    return staging.floats() + Gather(staging.staged()).scratch_floats(threads);
   }
 
   void run(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) const override {
+    if (call.gate) return convolve(shape, ungated(shape, call, threads), threads);
     if (!needs_staging(shape)) return convolve(shape, call, threads);
     const Staging staging(shape, false);
     convolve(staging.staged(), staging.stage(call, threads), threads);

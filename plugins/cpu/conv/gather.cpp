@@ -4,7 +4,19 @@ namespace keel::cpu {
 
 using sdk::WindowAxis;
 
-void Gather::fill(const float* input, const float* zeros, const Block& block, const float** table) const {
+Gather::Gather(const ConvShape& shape) : shape_(shape), width_(shape.window.width()) {
+  // Neighbours in a row are neighbours in memory, and make one long piece.
+  if (shape.groups == 1 && width_.dilation == 1 && !touches_padding(width_)) width_.kernel = 1;
+  pieces_ = shape.window.depth().kernel * shape.window.height().kernel * width_.kernel;
+  zero_floats_ = round_up(shape.window.taps() / pieces_ * shape.inputs, kColumnAlignment);
+  const int64_t pointers = pieces_ * std::min(Blocking::kMaxRows, shape.output_pixels());
+  table_floats_ = round_up(pointers * sizeof(void*) / sizeof(float), kColumnAlignment);
+}
+
+// The table is written a run within one output row at a time.
+RowPieces Gather::find(const float* input, const Block& block, float* scratch, int worker) const {
+  const float* zeros = scratch;
+  auto** table = reinterpret_cast<const float**>(scratch + scratch_floats(worker));
   const WindowAxis& depth = shape_.window.depth();
   const WindowAxis& height = shape_.window.height();
   const WindowAxis width = width_;
@@ -34,6 +46,7 @@ void Gather::fill(const float* input, const float* zeros, const Block& block, co
     }
     done += run;
   }
+  return {table, pieces_};
 }
 
 }  // namespace keel::cpu

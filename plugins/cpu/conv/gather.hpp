@@ -10,31 +10,28 @@ inline bool touches_padding(const sdk::WindowAxis& axis) {
   return axis.pad_begin > 0 || axis.origin(axis.output - 1) + axis.extent() > axis.input;
 }
 
+// Whether the input already is the matrix of windows.
+inline bool is_pointwise(const ConvShape& shape) {
+  return std::ranges::all_of(shape.window.axes, [](const sdk::WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.output == axis.input;
+  });
+}
+
 // Finds the pixels under each window. Those in the padding are a run of zeros.
 class Gather {
  public:
-  explicit Gather(const ConvShape& shape) : shape_(shape), width_(shape.window.width()) {
-    // Neighbours in a row are neighbours in memory, and make one long piece.
-    if (shape.groups == 1 && width_.dilation == 1 && !touches_padding(width_)) width_.kernel = 1;
-  }
+  explicit Gather(const ConvShape& shape);
 
-  int64_t pieces() const {
-    return shape_.window.depth().kernel * shape_.window.height().kernel * width_.kernel;
-  }
-  int64_t zero_floats() const {
-    return round_up(shape_.window.taps() / pieces() * shape_.inputs, kColumnAlignment);
-  }
-  int64_t table_floats() const {
-    const int64_t pointers = pieces() * std::min(Blocking::kMaxRows, shape_.output_pixels());
-    return round_up(pointers * sizeof(void*) / sizeof(float), kColumnAlignment);
-  }
-
-  // Writes the table of RowPieces for the block's pixels, a run within one output row at a time.
-  void fill(const float* input, const float* zeros, const Block& block, const float** table) const;
+  int64_t scratch_floats(int threads) const { return zero_floats_ + threads * table_floats_; }
+  // Prepares the scratch memory for find().
+  void start(float* scratch) const { std::fill_n(scratch, zero_floats_, 0.0F); }
+  // The windows of the block's pixels, in a table that holds until the same worker asks again.
+  RowPieces find(const float* input, const Block& block, float* scratch, int worker) const;
 
  private:
   const ConvShape& shape_;
   sdk::WindowAxis width_;
+  int64_t pieces_, zero_floats_, table_floats_;
 };
 
 }  // namespace keel::cpu

@@ -1,6 +1,7 @@
 // The CPU's part in the SDK's layout pass.
 #include "conv/kernels.hpp"
 #include "elementwise/evaluator.hpp"
+#include "normalization/layer_norm.hpp"
 #include "simd/transpose.hpp"
 
 namespace keel::cpu {
@@ -36,8 +37,10 @@ struct Reorder : ReorderRule {
   }
 };
 
-const Fusion kFusion(Fusion::kConvolution,
-                     [](Builder& builder) { cover_channels_last(builder, kChannelsLast); });
+const Fusion kFusion(Fusion::kConvolution, [](Builder& builder) {
+  cover_channels_last(builder, kChannelsLast);
+  fuse_remaining_layer_norms(builder);
+});
 
 }  // namespace
 
@@ -47,6 +50,9 @@ const ChannelsLastKernels kChannelsLast{
     .evaluate = [](Setup& setup, Formula formula) { setup.create<Evaluator>(std::move(formula)); },
     .pool = create_pooling,
     .normalize = create_channel_normalization,
-    .add_convolution = add_convolution};
+    .add_convolution = add_convolution,
+    .merge = merge_convolutions,
+    .standardize = create_channel_standardization,
+    .resizes_by_axes = true};
 
 }  // namespace keel::cpu

@@ -10,15 +10,16 @@
 namespace keel::cpu {
 
 // Transforming or measuring the weights only pays if it happens once, so `may_transform` is for constants.
-const ConvAlgorithm& algorithm_for(const ConvRule& rule, const ConvShape& shape, bool may_transform);
+// `in_bands` asks for an algorithm that suits conv/bands.hpp.
+const ConvAlgorithm& algorithm_for(const ConvRule& rule, const ConvShape& shape, bool may_transform,
+                                   bool in_bands = false);
 
-// The shape that an algorithm is chosen for. Unknown sizes are guessed from the channels, which networks
-// double as they halve the resolution: 56 pixels a side at 64 channels, and 7 at 512.
+// The shape that an algorithm is chosen for: the sizes of `output`, or guesses where it has none.
 ConvShape expected_shape(ConvShape shape, Edge output);
 
 // Constant weights, as their algorithm wants them. They are there from the first `prepare` on.
 struct PackedWeights {
-  PackedWeights(Builder& builder, const ConvRule& rule, const ConvPattern& pattern);
+  PackedWeights(Builder& builder, const ConvRule& rule, const ConvPattern& pattern, bool in_bands = false);
 
   Dims dims;
   const ConvAlgorithm* algorithm;

@@ -7,13 +7,14 @@
 
 namespace keel::cpu::winograd {
 
-inline constexpr int kMaxPoints = 8;
+inline constexpr int kMaxPoints = 10;
 
 // The positive point of a pair. Sizes on either side of 1 keep the rounding error low.
 constexpr double pair_point(int points, int pair) {
   if (points == 4) return 1;
   if (points == 6) return std::array{0.625, 1.5}[pair];
-  return std::array{0.5, 1.0, 2.0}[pair];
+  if (points == 8) return std::array{0.5, 1.0, 2.0}[pair];
+  return std::array{0.375, 0.875, 1.25, 2.5}[pair];
 }
 
 constexpr int pair_count(int points) { return points / 2 - 1; }

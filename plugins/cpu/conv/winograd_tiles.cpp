@@ -16,16 +16,35 @@ namespace {
 
 using namespace winograd;
 
-// A tile's image and first output pixel.
+// Walks over tiles without dividing, and gives each one's image and first output pixel.
 struct Place {
+  // Under dilation, that many tiles interleave, and the next lot starts where they all end.
+  struct Step {
+    Step(int64_t index, int64_t size, int64_t dilation)
+        : index(index), phase(index % dilation), first((index - phase) * size + phase) {}
+
+    // False, and back at the start, after the last of `count`.
+    bool advance(int64_t count, int64_t size, int64_t dilation) {
+      ++first;
+      if (++phase == dilation) {
+        phase = 0;
+        first += (size - 1) * dilation;
+      }
+      if (++index == count) index = phase = first = 0;
+      return index != 0;
+    }
+
+    int64_t index, phase, first;
+  };
+
   Place(const Tiling& tiling, int64_t tile)
       : image(tile / tiling.tiles_x / tiling.tiles_y),
-        y(first_output(tile / tiling.tiles_x % tiling.tiles_y, tiling.height, tiling.shape.window.height())),
-        x(first_output(tile % tiling.tiles_x, tiling.width, tiling.shape.window.width())) {}
+        y(tile / tiling.tiles_x % tiling.tiles_y, tiling.height, tiling.shape.window.height().dilation),
+        x(tile % tiling.tiles_x, tiling.width, tiling.shape.window.width().dilation) {}
 
-  static int64_t first_output(int64_t index, int64_t size, const sdk::WindowAxis& axis) {
-    return axis.dilation == 1 ? index * size
-                              : index / axis.dilation * axis.dilation * size + index % axis.dilation;
+  void advance(const Tiling& tiling) {
+    if (x.advance(tiling.tiles_x, tiling.width, tiling.shape.window.width().dilation)) return;
+    if (!y.advance(tiling.tiles_y, tiling.height, tiling.shape.window.height().dilation)) ++image;
   }
 
   // The input pixel `row` and `column` steps into the tile, or `padding`.
@@ -33,29 +52,30 @@ struct Place {
                      const float* padding) const {
     const sdk::WindowAxis& height = shape.window.height();
     const sdk::WindowAxis& width = shape.window.width();
-    const int64_t at_y = y - height.pad_begin + row * height.dilation;
-    const int64_t at_x = x - width.pad_begin + column * width.dilation;
+    const int64_t at_y = y.first - height.pad_begin + row * height.dilation;
+    const int64_t at_x = x.first - width.pad_begin + column * width.dilation;
     const bool inside = at_y >= 0 && at_y < height.input && at_x >= 0 && at_x < width.input;
     return inside ? data + ((image * height.input + at_y) * width.input + at_x) * shape.inputs : padding;
   }
 
-  int64_t image, y, x;
+  int64_t image;
+  Step y, x;
 };
 
 // Where a vector of output channels starts in the packed matrix of its block, for one input channel.
 int64_t panel_offset(const Tiling& tiling, int64_t first, int64_t column, int64_t channel) {
   const int64_t panel = column - column % panel_width();
   const int64_t width = std::min(panel_width(), round_up(tiling.block_columns(first) - panel, kLanes));
-  return panel * tiling.shape.inputs + channel * width + column - panel;
+  return panel * tiling.depth + channel * width + column - panel;
 }
 
 template <int kRows, int kColumns>
 HWY_FLATTEN void input_tile(const Tiling& tiling, const Place& place, const float* input, const float* zeros,
-                            float* to, int64_t plane_stride) {
+                            int64_t first_column, float* to, int64_t plane_stride) {
   const float* pixels[kRows][kColumns];
   for (int row = 0; row < kRows; ++row) {
     for (int column = 0; column < kColumns; ++column) {
-      pixels[row][column] = place.input(tiling.shape, input, row, column, zeros);
+      pixels[row][column] = place.input(tiling.shape, input, row, first_column + column, zeros);
     }
   }
   const int64_t channels = tiling.shape.inputs;
@@ -63,7 +83,7 @@ HWY_FLATTEN void input_tile(const Tiling& tiling, const Place& place, const floa
     Floats half[kColumns][kRows];
     for (int column = 0; column < kColumns; ++column) {
       Floats d[kRows];
-      HWY_UNROLL(8)
+      HWY_UNROLL(10)
       for (int row = 0; row < kRows; ++row) d[row] = load(pixels[row][column] + c, channels - c);
       transform_input(d, half[column]);
     }
@@ -71,10 +91,10 @@ HWY_FLATTEN void input_tile(const Tiling& tiling, const Place& place, const floa
     for (int row = 0; row < kRows; ++row) {
       Floats d[kColumns];
       Floats v[kColumns];
-      HWY_UNROLL(8)
+      HWY_UNROLL(10)
       for (int column = 0; column < kColumns; ++column) d[column] = half[column][row];
       transform_input(d, v);
-      HWY_UNROLL(8)
+      HWY_UNROLL(10)
       for (int column = 0; column < kColumns; ++column, plane += plane_stride) store(v[column], plane);
     }
   }
@@ -96,38 +116,69 @@ struct TileWriter {
   int64_t lanes, rows, columns, row_stride, column_stride;
 };
 
-// For a spoiled tile. The weights are recovered from the transformed ones.
+// Recovers a vector of output channels' weights from the transformed ones.
+class Recovery {
+ public:
+  Recovery(const Tiling& tiling, const float* packed, int64_t first, int64_t column)
+      : tiling_(tiling), first_(first), column_(column) {
+    for (int p = 0; p < tiling.form.positions(); ++p) {
+      matrices_[p] = packed + tiling.weights_at(first, p);
+      if (!tiling.paired) continue;
+      const BalancedWeights weights({matrices_[p], tiling.depth, tiling.block_columns(first)},
+                                    packed + tiling.notes_at(first, p));
+      row_scales_[p] = weights.factors();
+      column_scales_[p] = weights.column_scales();
+    }
+  }
+
+  Floats weight(int ky, int kx, int64_t channel) const {
+    const Form form = tiling_.form;
+    const int64_t offset = panel_offset(tiling_, first_, column_, channel);
+    Floats weight = splat(0);
+    for (int y = 0, p = 0; y < form.rows; ++y) {
+      Floats sum = splat(0);
+      for (int x = 0; x < form.columns; ++x, ++p) {
+        Floats transformed = load(matrices_[p] + offset);
+        if (row_scales_[p]) transformed = hn::Mul(transformed, splat(row_scales_[p][channel]));
+        if (column_scales_[p]) transformed = hn::Mul(transformed, load(column_scales_[p] + column_));
+        sum = hn::MulAdd(transformed, splat(kRecovery[form.columns][kx][x]), sum);
+      }
+      weight = hn::MulAdd(sum, splat(kRecovery[form.rows][ky][y]), weight);
+    }
+    return weight;
+  }
+
+ private:
+  const Tiling& tiling_;
+  int64_t first_, column_;
+  std::array<const float*, kMaxPoints * kMaxPoints> matrices_, row_scales_{}, column_scales_{};
+};
+
+// For a spoiled tile.
 HWY_NOINLINE void convolve_directly(const Tiling& tiling, const ConvCall& call, const Place& place,
                                     int64_t first, int64_t column, const TileWriter& write) {
-  const Form form = tiling.form;
-  Floats sums[kMaxPoints][kMaxPoints];
-  for (auto& row : sums) std::fill_n(row, kMaxPoints, splat(0));
+  const Recovery recovery(tiling, call.packed, first, column);
+  const int64_t count = write.rows * write.columns, channels = tiling.shape.inputs;
+  Floats sums[kMaxPoints * kMaxPoints];
+  const float* pixels[kMaxPoints * kMaxPoints];
+  std::fill_n(sums, count, splat(0));
   for (int ky = 0; ky < tiling.shape.window.height().kernel; ++ky) {
-    for (int kx = 0; kx < tiling.shape.window.width().kernel; ++kx) {
-      float factors[kMaxPoints * kMaxPoints];
-      for (int p = 0; p < form.positions(); ++p) {
-        factors[p] =
-            kRecovery[form.rows][ky][p / form.columns] * kRecovery[form.columns][kx][p % form.columns];
-      }
-      for (int64_t c = 0; c < tiling.shape.inputs; ++c) {
-        if (tiling.original_tap(ky, kx, c) < 0) continue;
-        const float* weights = call.packed + panel_offset(tiling, first, column, c);
-        Floats weight = splat(0);
-        for (int p = 0; p < form.positions(); ++p) {
-          weight = hn::MulAdd(load(weights + tiling.weights_at(first, p)), splat(factors[p]), weight);
-        }
-        for (int64_t y = 0; y < write.rows; ++y) {
-          for (int64_t x = 0; x < write.columns; ++x) {
-            const float* pixel = place.input(tiling.shape, call.input, y + ky, x + kx, nullptr);
-            if (pixel) sums[y][x] = hn::MulAdd(splat(pixel[c]), weight, sums[y][x]);
-          }
+    for (int tap = 0; tap < tiling.shape.window.width().kernel; ++tap) {
+      const int kx = static_cast<int>(tap % tiling.part_taps);
+      const int64_t first_channel = tap / tiling.part_taps * channels;
+      for (int64_t i = 0; i < count; ++i)
+        pixels[i] =
+            place.input(tiling.shape, call.input, i / write.columns + ky, i % write.columns + tap, nullptr);
+      for (int64_t c = 0; c < channels; ++c) {
+        if (tiling.original_tap(ky, kx, first_channel + c) < 0) continue;
+        const Floats weight = recovery.weight(ky, kx, first_channel + c);
+        for (int64_t i = 0; i < count; ++i) {
+          if (pixels[i]) sums[i] = hn::MulAdd(splat(pixels[i][c]), weight, sums[i]);
         }
       }
     }
   }
-  for (int64_t y = 0; y < write.rows; ++y) {
-    for (int64_t x = 0; x < write.columns; ++x) write(y, x, sums[y][x]);
-  }
+  for (int64_t i = 0; i < count; ++i) write(i / write.columns, i % write.columns, sums[i]);
 }
 
 // Calls emit(row, column, sum) for the first `rows` rows of a tile's outputs.
@@ -137,7 +188,7 @@ HWY_INLINE void transform_tile(const float* from, int64_t plane_stride, int64_t 
   Floats half[kRows][kColumns];
   for (int column = 0; column < kColumns; ++column) {
     Floats m[kRows];
-    HWY_UNROLL(8)
+    HWY_UNROLL(10)
     for (int row = 0; row < kRows; ++row) m[row] = load(from + (row * kColumns + column) * plane_stride);
     transform_output(m, height, [&](int row, Floats y) HWY_ATTR { half[row][column] = y; });
   }
@@ -170,16 +221,20 @@ HWY_FLATTEN void output_tile(const Tiling& tiling, const ConvCall& call, const P
                              const float* from, int64_t plane_stride, int64_t first) {
   const sdk::WindowAxis& height = tiling.shape.window.height();
   const sdk::WindowAxis& width = tiling.shape.window.width();
-  if (place.y >= height.output || place.x >= width.output) return;
+  if (place.y.first >= height.output || place.x.first >= width.output) return;
+  const auto inside = [](const sdk::WindowAxis& axis, int64_t from, int64_t size) {
+    return from + size * axis.dilation <= axis.output ? size : ceil_div(axis.output - from, axis.dilation);
+  };
   const int64_t channels = tiling.shape.outputs;
-  const int64_t start = ((place.image * height.output + place.y) * width.output + place.x) * channels + first;
+  const int64_t start =
+      ((place.image * height.output + place.y.first) * width.output + place.x.first) * channels + first;
   const bool clips = call.activation.kind == Activation::kClip;
   const int64_t tile_height = tiling.height;
   const int64_t tile_width = tiling.width;
   TileWriter write{.low = splat(clips ? call.activation.alpha : -std::numeric_limits<float>::infinity()),
                    .high = splat(clips ? call.activation.beta : std::numeric_limits<float>::infinity()),
-                   .rows = std::min(tile_height, ceil_div(height.output - place.y, height.dilation)),
-                   .columns = std::min(tile_width, ceil_div(width.output - place.x, width.dilation)),
+                   .rows = inside(height, place.y.first, tile_height),
+                   .columns = inside(width, place.x.first, tile_width),
                    .row_stride = height.dilation * width.output * channels,
                    .column_stride = width.dilation * channels};
 
@@ -218,21 +273,24 @@ constexpr auto kStages = make_stages(std::make_index_sequence<kForms.size()>());
 
 }  // namespace
 
-void winograd_weights(const Tiling& tiling, const float* weights, int64_t first, float* packed) {
+// For the group that starts `column` channels into the block at `first`.
+void winograd_weights(const Tiling& tiling, const float* weights, int64_t first, int64_t column,
+                      float* packed) {
   const Form form = tiling.form;
   const int rows = static_cast<int>(tiling.shape.window.height().kernel);
-  const int columns = static_cast<int>(tiling.shape.window.width().kernel);
+  const int columns = static_cast<int>(tiling.part_taps);
   const Matrix along_y = filter_matrix(form.rows, rows);
   const Matrix along_x = filter_matrix(form.columns, columns);
   const int64_t taps = tiling.original.window.taps();
   const int64_t depth = tiling.original.inputs * taps;
-  const int64_t outputs = tiling.block_columns(first);
-  const int64_t plane_stride = packed_floats(tiling.shape.inputs, outputs);
-  // The last row stays zero, for the taps that folding has made up.
-  float by_tap[kMaxTaps + 1][kBlock] = {};
-  for (int64_t c = 0; c < tiling.shape.inputs; ++c) {
-    transpose_floats(weights + first * depth + c % tiling.original.inputs * taps, depth, outputs, taps,
-                     by_tap[0], kBlock);
+  const int64_t outputs = std::min(kGroup, tiling.block_columns(first) - column);
+  const int64_t plane_stride = packed_floats(tiling.depth, tiling.block_columns(first));
+  float* const matrices = packed + tiling.weights_at(first, 0);
+  // The last row stays zero, for the taps that folding or cutting has made up.
+  float by_tap[kMaxTaps + 1][kGroup] = {};
+  for (int64_t c = 0; c < tiling.depth; ++c) {
+    transpose_floats(weights + (first + column) * depth + c % tiling.original.inputs * taps, depth, outputs,
+                     taps, by_tap[0], kGroup);
     const float* tap_at[kMaxPoints][kMaxPoints];
     for (int y = 0; y < rows; ++y) {
       for (int x = 0; x < columns; ++x) {
@@ -241,7 +299,7 @@ void winograd_weights(const Tiling& tiling, const float* weights, int64_t first,
       }
     }
     for (int64_t output = 0; output < outputs; output += kLanes) {
-      float* to = packed + tiling.weights_at(first, 0) + panel_offset(tiling, first, output, c);
+      float* to = matrices + panel_offset(tiling, first, column + output, c);
       for (int p = 0; p < form.rows; ++p) {
         Floats half[kMaxPoints];
         for (int x = 0; x < columns; ++x) {
@@ -262,17 +320,22 @@ void winograd_weights(const Tiling& tiling, const float* weights, int64_t first,
 
 void winograd_inputs(const Tiling& tiling, const float* input, const float* zeros, int64_t first_tile,
                      int64_t tiles, const Planes& to) {
-  for (int64_t i = 0; i < tiles; ++i) {
-    kStages[tiling.form_index].first(tiling, Place(tiling, first_tile + i), input, zeros,
-                                     to.data + i * to.row_stride, to.plane_stride);
+  Place place(tiling, first_tile);
+  for (int64_t i = 0; i < tiles; ++i, place.advance(tiling)) {
+    for (int64_t part = 0; part < tiling.parts; ++part) {
+      kStages[tiling.form_index].first(tiling, place, input, zeros, part * tiling.part_taps,
+                                       to.data + i * to.row_stride + part * tiling.shape.inputs,
+                                       to.plane_stride);
+    }
   }
 }
 
 void winograd_outputs(const Tiling& tiling, const ConvCall& call, const Planes& from, int64_t first_tile,
                       int64_t tiles, int64_t first) {
-  for (int64_t i = 0; i < tiles; ++i) {
-    kStages[tiling.form_index].second(tiling, call, Place(tiling, first_tile + i),
-                                      from.data + i * from.row_stride, from.plane_stride, first);
+  Place place(tiling, first_tile);
+  for (int64_t i = 0; i < tiles; ++i, place.advance(tiling)) {
+    kStages[tiling.form_index].second(tiling, call, place, from.data + i * from.row_stride, from.plane_stride,
+                                      first);
   }
 }
 
@@ -287,7 +350,15 @@ HWY_EXPORT(winograd_inputs);
 HWY_EXPORT(winograd_outputs);
 
 void winograd::transform_weights(const Tiling& tiling, const float* weights, int64_t first, float* packed) {
-  HWY_DYNAMIC_DISPATCH(winograd_weights)(tiling, weights, first, packed);
+  const int64_t columns = tiling.block_columns(first);
+  for (int64_t column = 0; column < columns; column += kGroup)
+    HWY_DYNAMIC_DISPATCH(winograd_weights)(tiling, weights, first, column, packed);
+  for (int position = 0; tiling.paired && position < tiling.form.positions(); ++position) {
+    float* matrix = packed + tiling.weights_at(first, position);
+    float* notes = packed + tiling.notes_at(first, position);
+    BalancedWeights::balance_columns(matrix, tiling.depth, 0, columns, notes);
+    BalancedWeights::finish(matrix, tiling.depth, columns, notes);
+  }
 }
 
 void winograd::transform_inputs(const Tiling& tiling, const float* input, const float* zeros,

@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "gemm/gemm.hpp"
+#include "gemm/shallow.hpp"
 #include "simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -128,7 +128,12 @@ namespace keel::cpu {
 HWY_EXPORT(multiply_block);
 
 void gemm_block(const Gemm& product, const Block& block, const RowPieces& a) {
-  HWY_DYNAMIC_DISPATCH(multiply_block)(product, block, a);
+  if (!is_shallow(product, block, a)) return HWY_DYNAMIC_DISPATCH(multiply_block)(product, block, a);
+  const int64_t rows = (block.row_end - block.row_begin) / kTileRows * kTileRows;
+  Block whole = block, rest = block;
+  whole.row_end = rest.row_begin = block.row_begin + rows;
+  shallow_block(product, whole, a);
+  HWY_DYNAMIC_DISPATCH(multiply_block)(product, rest, {a.pointers + rows, 1, a.offset});
 }
 
 }  // namespace keel::cpu

@@ -24,16 +24,20 @@ constexpr int64_t kMostBandRows = 144;
 // Threads share a band, rather than each read all of B for fewer rows than this.
 constexpr int64_t kFewestBandRows = 24;
 
-int64_t band_rows(int64_t rows, int threads) {
-  int64_t bands = std::max(ceil_div(rows, kMostBandRows), std::min<int64_t>(threads, rows / kFewestBandRows));
-  if (bands > threads) bands = round_up(bands, threads);
-  return ceil_div(rows, bands);
+// Weights up to this size stay in the second-level cache. A task is then a low band, by all the columns.
+constexpr int64_t kCachedWeights = 64 << 10;
+constexpr int64_t kLowBandRows = 36;
+
+int64_t band_count(int64_t rows, int64_t most_rows, int threads) {
+  const int64_t bands =
+      std::max(ceil_div(rows, most_rows), std::min<int64_t>(threads, rows / kFewestBandRows));
+  return bands > threads ? std::min(round_up(bands, threads), rows) : bands;
 }
 
 // Starts each worker's part of the workspace, and is followed by its ScaledRows as [pass][row].
 struct alignas(64) WorkerState {
   int64_t band = -1;
-  bool is_scaled = false;
+  bool pairs = false;  // every row of the band does
 };
 
 int64_t worker_bytes(int64_t band_rows, int64_t depth) {
@@ -52,9 +56,17 @@ int64_t share_start(int64_t tasks, int threads, int worker) {
   return worker * (tasks / threads) + std::min<int64_t>(worker, tasks % threads);
 }
 
-const float* first_weights(const PackedMatrix& b, int64_t bands, int threads, int worker) {
-  const int64_t groups = ceil_div(b.columns, kTaskColumns);
-  return panel_at(b, 0, share_start(bands * groups, threads, worker) % groups * kTaskColumns).data;
+// Copies elements [begin, begin + count) of a row whose pieces are `length` long, and `stride` pointers
+// apart.
+HWY_INLINE void copy_pieces(const float* const* pieces, int64_t stride, int64_t length, int64_t begin,
+                            int64_t count, float* to) {
+  pieces += begin / length * stride;
+  for (int64_t skip = begin % length; count > 0; pieces += stride, skip = 0) {
+    const int64_t size = std::min(count, length - skip);
+    for (int64_t i = 0; i < size; i += kLanes) store(load(*pieces + skip + i, size - i), to + i, size - i);
+    to += size;
+    count -= size;
+  }
 }
 
 class Band {
@@ -68,37 +80,46 @@ class Band {
         rows_(rows),
         scaled_(scaled) {}
 
-  // Meanwhile fetches the weights that the task at `column` starts with.
-  bool scale(int64_t column) const {
+  // Returns whether every row pairs. Meanwhile fetches the weights that the task at `column` starts with,
+  // unless they are `cached`.
+  bool scale(const RowPieces& a, const float* factors, int64_t column, bool cached) const {
     const Panel panel = panel_at(product_.b, 0, column);
-    const int64_t panel_floats = passes_.depth * panel.stride;
-    const int64_t step = round_up(ceil_div(panel_floats, rows_ * passes_.count), 16);
+    const int64_t step =
+        cached ? 0 : round_up(ceil_div(passes_.depth * panel.stride, rows_ * passes_.count), 16);
+    const int64_t length = passes_.total / a.count;
     int64_t fetched = 0;
+    bool pairs = true;
     for (int64_t row = 0; row < rows_; ++row) {
+      const float* first = a.pointers ? a.pointers[row] : product_.a + (first_row_ + row) * product_.a_stride;
       for (int64_t pass = 0; pass < passes_.count; ++pass) {
         for (const int64_t end = fetched + step; fetched < end; fetched += 16)
           __builtin_prefetch(panel.data + fetched, 0, 2);
 
-        const float* x = product_.a + (first_row_ + row) * product_.a_stride + pass * passes_.depth;
-        const float mean_square = weights_[(pass + 1) * pass_floats_ - 1];
-        if (!scale_row(x, passes_.depth_of(pass), mean_square, scaled_[pass * rows_ + row])) return false;
+        const int64_t begin = pass * passes_.depth, depth = passes_.depth_of(pass);
+        ScaledRow& scaled = scaled_[pass * rows_ + row];
+        if (a.count > 1) copy_pieces(a.pointers + row, rows_, length, begin, depth, scaled.values);
+        scale_row(a.count > 1 ? scaled.values : first + begin, factors ? factors + begin : nullptr, depth,
+                  weights_[(pass + 1) * pass_floats_ - 1], scaled);
+        pairs = pairs && scaled.pairs;
       }
     }
-    return true;
+    return pairs;
   }
 
   // `then` is the weights that this thread will need next, if they do not follow the block's.
-  void multiply(const Block& block, const float* then) const {
-    for (int64_t pass = 0; pass < passes_.count; ++pass) multiply_pass(block, pass, then);
+  void multiply(const Block& block, bool pairs, const float* then) const {
+    for (int64_t pass = 0; pass < passes_.count; ++pass) multiply_pass(block, pass, pairs, then);
   }
 
  private:
-  void multiply_pass(const Block& block, int64_t pass, const float* then) const {
+  void multiply_pass(const Block& block, int64_t pass, bool pairs, const float* then) const {
     const Epilogue& epilogue = product_.epilogue;
     const bool first = pass == 0, last = pass + 1 == passes_.count;
     const int64_t tiles = ceil_div(rows_, kPairedRows);
     const float* addend = first ? epilogue.residual : product_.c;
+    const bool clips = epilogue.activation.kind == Activation::kClip;
     PairedTile tile{};
+    tile.clip = last && clips ? &epilogue.activation : nullptr;
     tile.length = passes_.depth_of(pass);
     tile.c_stride = product_.c_stride;
     tile.alpha = epilogue.alpha;
@@ -118,6 +139,8 @@ class Band {
     for (int64_t row = block.row_begin, left = tiles; left > 0; --left) {
       const int64_t height = ceil_div(block.row_end - row, left);
       tile.a[0] = tile.a[1] = scaled_ + pass * rows_ + (row - first_row_);
+      tile.pairs =
+          pairs || std::all_of(tile.a[0], tile.a[0] + height, [](const ScaledRow& a) { return a.pairs; });
       tile.next_a = reinterpret_cast<const char*>(left > 1 ? tile.a[0] + height
                                                            : scaled_ + (last ? 0 : pass + 1) * rows_);
       for (int64_t column = block.column_begin; column < block.column_end;
@@ -140,7 +163,7 @@ class Band {
         ahead[panel] = tile.ahead;
       }
       float* c = product_.c + row * product_.c_stride + block.column_begin;
-      if (last && epilogue.activation.kind != Activation::kNone)
+      if (last && !clips && epilogue.activation.kind != Activation::kNone)
         activate(epilogue.activation, c, c, block.column_end - block.column_begin, height, product_.c_stride);
       row += height;
     }
@@ -158,29 +181,45 @@ class Band {
 }  // namespace
 
 int64_t workspace_bytes(int64_t rows, int64_t depth, int threads) {
-  return threads * worker_bytes(band_rows(rows, threads), depth);
+  const int64_t band_rows =
+      threads == 1 ? std::min(rows, kMostBandRows) : ceil_div(rows, band_count(rows, kMostBandRows, threads));
+  return threads * worker_bytes(band_rows, depth);
 }
 
 void multiply_paired(const Gemm& product, const float* weights, const PackedMatrix& next, void* workspace,
-                     const sdk::Threads& threads) {
-  const int64_t step = band_rows(product.rows, threads.count());
-  const int64_t groups = ceil_div(product.b.columns, kTaskColumns);
-  const int64_t stride = worker_bytes(step, product.b.rows);
+                     const sdk::Threads& threads, const PairedInput& input) {
+  const int64_t rows = product.rows, columns = product.b.columns;
+  const bool is_small =
+      product.b.rows * columns <= kCachedWeights && rows >= threads.count() * kFewestBandRows;
+  const int64_t bands = band_count(rows, is_small ? kLowBandRows : kMostBandRows, threads.count());
+  const int64_t task_columns = is_small ? columns : kTaskColumns;
+  const int64_t groups = ceil_div(columns, task_columns);
+  const int64_t stride = worker_bytes(ceil_div(rows, bands), product.b.rows);
   const auto state_of = [=](int worker) {
     return reinterpret_cast<WorkerState*>(static_cast<char*>(workspace) + worker * stride);
   };
+  const auto next_weights = [&](int64_t task, int worker) -> const float* {
+    if (!next.data || task + 1 != share_start(bands * groups, threads.count(), worker + 1)) return nullptr;
+    const int64_t next_groups = ceil_div(next.columns, kTaskColumns);
+    const int64_t first = share_start(bands * next_groups, threads.count(), worker) % next_groups;
+    return panel_at(next, 0, first * kTaskColumns).data;
+  };
   for (int worker = 0; worker < threads.count(); ++worker) new (state_of(worker)) WorkerState;
-  const int64_t bands = ceil_div(product.rows, step);
   threads.parallel_for(bands * groups, [&](int64_t task, int worker) {
-    const int64_t index = task / groups, row = index * step, column = task % groups * kTaskColumns;
-    const Block block{row, std::min(product.rows, row + step), column,
-                      std::min(product.b.columns, column + kTaskColumns)};
+    const int64_t index = task / groups, begin = task % groups * task_columns;
+    const int64_t end = std::min(columns, begin + task_columns);
+    Block block{rows * index / bands, rows * (index + 1) / bands};
     WorkerState& state = *state_of(worker);
-    const Band band(product, weights, row, block.row_end - row, reinterpret_cast<ScaledRow*>(&state + 1));
-    if (state.band != index) state = {index, band.scale(column)};
-    if (!state.is_scaled) return gemm_block(product, block);
-    const bool ends_share = next.data && task + 1 == share_start(bands * groups, threads.count(), worker + 1);
-    band.multiply(block, ends_share ? first_weights(next, bands, threads.count(), worker) : nullptr);
+    const Band band(product, weights, block.row_begin, block.row_end - block.row_begin,
+                    reinterpret_cast<ScaledRow*>(&state + 1));
+    if (state.band != index) {
+      const RowPieces a = input.finder ? input.finder->find(block, worker) : RowPieces();
+      state = {index, band.scale(a, input.factors, begin, is_small && state.band >= 0)};
+    }
+    for (block.column_begin = begin; block.column_begin < end; block.column_begin = block.column_end) {
+      block.column_end = std::min(end, block.column_begin + kTaskColumns);
+      band.multiply(block, state.pairs, block.column_end == end ? next_weights(task, worker) : nullptr);
+    }
   });
 }
 
@@ -198,8 +237,8 @@ int64_t paired_workspace_bytes(int64_t rows, int64_t depth, int threads) {
 }
 
 void paired_gemm(const Gemm& product, const float* paired_weights, const PackedMatrix& next, void* workspace,
-                 const sdk::Threads& threads) {
-  HWY_DYNAMIC_DISPATCH(multiply_paired)(product, paired_weights, next, workspace, threads);
+                 const sdk::Threads& threads, const PairedInput& input) {
+  HWY_DYNAMIC_DISPATCH(multiply_paired)(product, paired_weights, next, workspace, threads, input);
 }
 
 }  // namespace keel::cpu

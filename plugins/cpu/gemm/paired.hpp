@@ -45,12 +45,29 @@ struct PairedWeights {
 // With fewer rows, a product waits for its weights and not for arithmetic.
 inline constexpr int64_t kFewestPairedRows = 8;
 
+// On one thread, this is also enough for any fewer rows.
 int64_t paired_workspace_bytes(int64_t rows, int64_t depth, int threads);
 
-// As gemm(). Rows of A that cannot be scaled, such as those with an infinity, go to gemm() with their
-// neighbours.
+// Says where rows of A are, in place of Gemm::a.
+class RowFinder {
+ public:
+  // The result must hold until the same worker asks again.
+  virtual RowPieces find(const Block& block, int worker) const = 0;
+
+ protected:
+  ~RowFinder() = default;
+};
+
+// A is copied to be scaled, and on the way it can be gathered and multiplied at little cost.
+struct PairedInput {
+  const RowFinder* finder = nullptr;
+  const float* factors = nullptr;  // one for each column of A
+};
+
+// As gemm(). Rows of A that cannot be scaled, such as those with an infinity, are multiplied in the ordinary
+// way, with their neighbours.
 // It ends by prefetching the start of `next`, unless that is empty; it never reads it.
 void paired_gemm(const Gemm& product, const float* paired_weights, const PackedMatrix& next, void* workspace,
-                 const sdk::Threads& threads);
+                 const sdk::Threads& threads, const PairedInput& input = {});
 
 }  // namespace keel::cpu

@@ -12,6 +12,7 @@
 
 #include "gemm/paired.hpp"
 #include "gemm/tile-inl.hpp"
+#include "simd/pin-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
@@ -25,50 +26,52 @@ struct alignas(64) ScaledRow {
   float values[Passes::kMostDepth];
   float correction;
   float inverse_scale;
+  bool pairs;
 };
 
-// Scales `x` by the power of two that brings its mean square nearest to the weights'. False if there is none.
-HWY_INLINE bool scale_row(const float* x, int64_t depth, float weights_mean_square, ScaledRow& row) {
-  // The sign of a[k] a[k + 1] in the correction, for as many k as make whole vectors.
-  static constexpr int64_t kPeriod = 3 * 16;
-  static constexpr auto kSigns = [] {
-    std::array<float, kPeriod> signs{};
-    for (int64_t k = 0; k < kPeriod; k += 3) signs[k] = k % Passes::kStep == 0 ? -1 : 1;
-    return signs;
-  }();
-  const int64_t paired = depth - depth % Passes::kStep;
-  Floats squares[3] = {splat(0), splat(0), splat(0)}, products[3] = {splat(0), splat(0), splat(0)};
-  int64_t k = 0;
-  for (; k + kPeriod <= paired; k += kPeriod) {
-    HWY_UNROLL(12)
-    for (int64_t i = 0; i < kPeriod; i += kLanes) {
-      const Floats value = load(x + k + i);
-      const Floats next = i + kLanes < kPeriod ? load(x + k + i + 1) : hn::Slide1Down(kFloats, value);
-      const int chain = i / kLanes % 3;
-      squares[chain] = hn::MulAdd(value, value, squares[chain]);
-      products[chain] = hn::MulAdd(hn::Mul(value, load(kSigns.data() + i)), next, products[chain]);
-    }
-  }
-  float square = hn::ReduceSum(kFloats, hn::Add(hn::Add(squares[0], squares[1]), squares[2]));
-  float correction = hn::ReduceSum(kFloats, hn::Add(hn::Add(products[0], products[1]), products[2]));
-  for (int64_t i = k; i < depth; ++i) square += x[i] * x[i];
-  for (; k < paired; k += Passes::kStep) correction += x[k + 3] * x[k + 4] - x[k] * x[k + 1];
+// The sign of a[k] a[k + 1] in the correction of a row.
+alignas(64) inline constexpr auto kPairSigns = [] {
+  std::array<float, Passes::kMostDepth> signs{};
+  for (int64_t k = 0; k < Passes::kMostDepth; k += 3) signs[k] = k % Passes::kStep == 0 ? -1 : 1;
+  return signs;
+}();
 
-  float scale = 0;
-  if (square > 1e-20F && square < 1e20F) {
+// Copies `x`, times `factors` unless that is null, and scaled by the power of two that brings its mean square
+// nearest to the weights'. A row for which there is none does not pair. `x` may be the row's own values.
+HWY_INLINE void scale_row(const float* x, const float* factors, int64_t depth, float weights_mean_square,
+                          ScaledRow& row) {
+  const auto at = [&](int64_t k) HWY_ATTR {
+    const Floats value = load(x + k, depth - k);
+    return factors ? hn::Mul(value, load(factors + k, depth - k)) : value;
+  };
+  const auto one_on = hn::IndicesFromVec(kFloats, hn::Iota(hn::RebindToSigned<FloatTag>(), 1));
+  const int64_t paired = depth - depth % Passes::kStep;
+  Floats value = at(0), squares = splat(0), products = splat(0);
+  for (int64_t k = 0; k < depth; k += kLanes) {
+    const Floats following = k + kLanes < depth ? at(k + kLanes) : splat(0);
+    const Floats signs = load(kPairSigns.data() + k, std::max<int64_t>(paired - k, 0));
+    squares = hn::MulAdd(value, value, squares);
+    products = hn::MulAdd(hn::Mul(value, signs), hn::TwoTablesLookupLanes(kFloats, value, following, one_on),
+                          products);
+    value = following;
+  }
+  const float square = hn::ReduceSum(kFloats, squares);
+
+  float scale = 1;
+  row.pairs = square > 1e-20F && square < 1e20F;
+  if (HWY_LIKELY(row.pairs)) {
     // Halving the exponent takes the square root.
     const auto ratio = std::bit_cast<uint32_t>(weights_mean_square * static_cast<float>(depth) / square);
     const uint32_t exponent = ((ratio >> 23) + 128) / 2;
     scale = std::bit_cast<float>(exponent << 23);
     row.inverse_scale = std::bit_cast<float>((254 - exponent) << 23);
-  } else if (std::all_of(x, x + depth, [](float value) { return value == 0; })) {
-    row.inverse_scale = 0;
   } else {
-    return false;
+    row.pairs = true;
+    for (int64_t k = 0; k < depth; k += kLanes) row.pairs &= hn::AllTrue(kFloats, hn::Eq(at(k), splat(0)));
+    row.inverse_scale = row.pairs ? 0 : 1;
   }
-  row.correction = correction * scale * scale;
-  for (k = 0; k < depth; k += kLanes) store(hn::Mul(load(x + k, depth - k), splat(scale)), row.values + k);
-  return true;
+  row.correction = hn::ReduceSum(kFloats, products) * scale * scale;
+  for (int64_t k = 0; k < depth; k += kLanes) store(hn::Mul(at(k), splat(scale)), row.values + k);
 }
 
 // Beside what Tile says of B and C. Its `length` is the depth of the pass.
@@ -77,18 +80,10 @@ struct PairedTile : Tile {
   // on AVX-512 takes an arithmetic port; as an instruction's memory operand it takes none.
   const ScaledRow* a[kPairedVectors];
   const float* corrections;
+  bool pairs;
   int64_t ahead_lines;  // to prefetch in each step
   const char* next_a;
 };
-
-// Keeps GCC from gathering each sum's steps together, for which it would run out of registers.
-HWY_INLINE void pin([[maybe_unused]] Floats& sum) {
-#if HWY_ARCH_X86 && HWY_COMPILER_GCC && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
-  auto raw = sum.raw;
-  asm volatile("" : "+v"(raw));
-  sum.raw = raw;
-#endif
-}
 
 template <int kRows, int kVectors>
 HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
@@ -107,6 +102,7 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
   each([&](int r, int v) HWY_ATTR {
     sums[r][v] = hn::Add(load(tile.corrections + v * kLanes), splat(rows[r].correction));
   });
+  if (HWY_UNLIKELY(!tile.pairs)) each([&](int r, int v) HWY_ATTR { sums[r][v] = splat(0); });
 
   const float* a[] = {rows->values, tile.a[HWY_TARGET == HWY_AVX3 ? 1 : 0]->values};
   const auto a_at = [&](int r, int v, int k)
@@ -130,7 +126,8 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
   const char* next_a = tile.next_a;
   const int64_t ahead_lines = tile.ahead_lines;
   int64_t left = tile.length;
-  for (; left >= Passes::kStep; left -= Passes::kStep, a[0] += Passes::kStep, a[1] += Passes::kStep) {
+  const int64_t fewest = tile.pairs ? Passes::kStep : left + 1;
+  for (; left >= fewest; left -= Passes::kStep, a[0] += Passes::kStep, a[1] += Passes::kStep) {
     Floats b0[kVectors], b1[kVectors];
     for (int64_t i = 0; i < ahead_lines; ++i, ahead += 64) __builtin_prefetch(ahead, 0, 2);
     HWY_UNROLL(3)

@@ -9,6 +9,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "gemm/gemm.hpp"
 #include "simd/vector-inl.hpp"
@@ -86,13 +87,15 @@ HWY_INLINE void store_tile(const Tile& tile, Floats (&sums)[kRows][kVectors]) {
     }
   }
   if (tile.clip) {
-    const Floats low = splat(tile.clip->alpha);
-    const Floats high = splat(tile.clip->beta);
-    HWY_UNROLL(12)
-    for (int r = 0; r < kRows; ++r) {
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = clip(sums[r][v], low, high);
-    }
+    const auto bound = [&](const auto& function, float limit) HWY_ATTR {
+      HWY_UNROLL(12)
+      for (int r = 0; r < kRows; ++r) {
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = function(sums[r][v], splat(limit));
+      }
+    };
+    bound(at_least, tile.clip->alpha);
+    if (tile.clip->beta != INFINITY) bound(at_most, tile.clip->beta);
   }
   float* c = tile.c;
   const int64_t c_stride = tile.c_stride;

@@ -1,4 +1,6 @@
 // LayerNormalization and RMSNormalization, and the forms that ONNX Runtime's optimiser gives them.
+#include "normalization/layer_norm.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <keel/sdk/patterns/layer_norm.hpp>
@@ -126,7 +128,7 @@ class LayerNorm {
 
 void fuse_layer_norms(Builder& builder) {
   cover_layer_norms(builder, kFloats, [](Setup& setup, const LayerNormPattern& pattern) {
-    setup.create<LayerNorm>(pattern.rule);
+    if (!may_be_instance_norm(pattern)) setup.create<LayerNorm>(pattern.rule);
   });
 }
 
@@ -186,4 +188,11 @@ const Registration kSkipSimplified({"SkipSimplifiedLayerNormalization", kFloats,
                                    check_has_result, infer_skip);
 
 }  // namespace
+
+void fuse_remaining_layer_norms(Builder& builder) {
+  cover_layer_norms(builder, kFloats, [](Setup& setup, const LayerNormPattern& pattern) {
+    setup.create<LayerNorm>(pattern.rule);
+  });
+}
+
 }  // namespace keel::cpu

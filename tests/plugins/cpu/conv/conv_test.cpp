@@ -113,9 +113,14 @@ std::vector<NamedCase> named_cases() {
           {"winograd 4x4", {1, 96, 8, 7}, 136, Sliding::uniform(2, 3, 1, 1)},
           {"winograd 8x8", {1, 32, 30, 27}, 32, Sliding::uniform(2, 5, 1, 2)},
           {"winograd 8x8", {2, 3, 70, 59}, 64, Sliding::uniform(2, 7, 2, 3)},
-          {"winograd 1x6", {1, 80, 301}, 96, Sliding::uniform(1, 3, 1, 3, 3)},
-          {"winograd 1x8", {2, 64, 203}, 70, Sliding::uniform(1, 5, 1, 0)},
-          {"direct", {1, 3, 33, 35}, 24, Sliding::uniform(2, 3, 2, 1)},
+          {"winograd 1x", {1, 80, 301}, 96, Sliding::uniform(1, 3, 1, 3, 3)},
+          {"winograd 1x", {2, 64, 203}, 70, Sliding::uniform(1, 5, 1, 0)},
+          {"winograd 1x10", {2, 48, 411}, 70, Sliding::uniform(1, 11, 1, 15, 3)},
+          {"paired winograd 1x10", {1, 64, 301}, 144, Sliding::uniform(1, 11, 1, 5)},
+          {"paired winograd 6x6", {1, 97, 47, 43}, 96, Sliding::uniform(2, 3, 1, 1)},
+          {"stem", {1, 3, 33, 35}, 24, Sliding::uniform(2, 3, 2, 1)},
+          {"narrow", {2, 21, 19, 17}, 1, Sliding::uniform(2, 3, 1, 1)},
+          {"direct", {2, 21, 19, 17}, 40, Sliding::uniform(2, 1, 1, 0)},
           {"direct", {1, 150, 13, 12}, 40, Sliding::uniform(2, 3, 2, 1)},
           {"direct", {1, 1100, 5, 5}, 70, Sliding::uniform(2, 1, 1, 0)},
           {"paired", {2, 130, 9, 8}, 270, Sliding::uniform(2, 1, 1, 0)},
@@ -212,6 +217,19 @@ BOOST_AUTO_TEST_CASE(random_transposed_convolutions) {
     Sliding sliding = random_window(dice, input);
     sliding.groups = groups;
     check(ConvCase(dice, input, groups * dice.between(1, 20), sliding, true), dice);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(transposed_convolutions_by_whole_strides) {
+  Dice dice(10);
+  const NamedCase cases[] = {{"phased", {2, 96, 101}, 24, Sliding::uniform(1, 16, 8, 4)},
+                             {"phased", {1, 11, 37}, 1, Sliding::uniform(1, 20, 5, 13)},
+                             {"phased", {2, 35, 9, 11}, 19, Sliding::uniform(2, 4, 2, 1)},
+                             {"phased", {1, 3, 4, 3, 5}, 7, Sliding::uniform(3, 2, 2, 0)}};
+  for (const NamedCase& named : cases) {
+    const ConvCase test(dice, named.input, named.outputs, named.sliding, true);
+    KEEL_CHECK_CONTAINS(inspect_graph(test.graph()), named.algorithm);
+    check(test, dice);
   }
 }
 

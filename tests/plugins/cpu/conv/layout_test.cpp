@@ -34,7 +34,7 @@ const Case kCases[] = {
     {"a sum that broadcasts", "g = GlobalMaxPool(x) s = Add(c, g) y = Conv(s, point)", 6},
     {"a constant along the width", "s = Add(c, row) y = Conv(s, point)", 6},
     {"squeeze and excite",
-     "g = ReduceMean(c, spatial) e = Conv(g, point, v) s = Sigmoid(e) m = Mul(c, s) y = Conv(m, point)", 7},
+     "g = ReduceMean(c, spatial) e = Conv(g, point, v) s = Sigmoid(e) m = Mul(c, s) y = Conv(m, point)", 6},
     {"a mean that drops its axes", "y = ReduceMean<keepdims=0>(c, spatial)", 4},
     {"a mean that is added back",
      "d = Conv(c, narrow) m = ReduceMean<keepdims=0>(d, spatial) s = Add(c, m) y = Conv(s, point)", 9},

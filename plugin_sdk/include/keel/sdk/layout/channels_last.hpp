@@ -37,10 +37,18 @@ struct ChannelsLastKernels {
   void (*pool)(Setup& setup);
   void (*normalize)(Setup& setup, const Activation& activation);
   void (*add_convolution)(ChannelsLast& layout, const ConvPattern& pattern);
+  // Optional. May extend and join the patterns. `taken` marks, by node id, what any of them covers.
+  void (*merge)(const Builder& builder, ConvPatterns& patterns, std::vector<bool>& taken) = nullptr;
+  // Optional. InstanceNormalization or GroupNormalization; or with `epsilon`, the first spelled out, which
+  // has one port.
+  void (*standardize)(Setup& setup, const double* epsilon) = nullptr;
+  // Whether the usual kernels of Resize and Pad heed an `axes` attribute at every version.
+  bool resizes_by_axes = false;
 };
 
 // Covers the open convolutions and poolings, and the nodes between them that can run channels-last too:
-// element-wise operators, batch normalisation, Concat, Split, and a Transpose to or from that very layout.
+// element-wise operators, normalisation, Concat, Split, Resize, Pad, and a Transpose to or from that very
+// layout.
 void cover_channels_last(Builder& builder, const ChannelsLastKernels& kernels);
 
 // Knows which edges have a channels-last form, and adds the kernels that change layout where it must.

@@ -3,6 +3,7 @@
 
 #include <keel/sdk/activation.hpp>
 #include <keel/sdk/kernel.hpp>
+#include <map>
 
 namespace keel::sdk {
 
@@ -22,7 +23,17 @@ struct ConvPattern {
   Edge residual;  // of the output's shape
   Activation activation;
   Edge output;
+
+  // Only a provider's own ChannelsLastKernels::merge changes what follows, and adds to `nodes` for it.
+  Edge input;
+  Edge gate;  // multiplies the input first: a value for each image and channel
+  Edge mean;  // a further result: the output's global average
+  // Convolutions in a row, each feeding only the next, and the last only this one.
+  std::vector<ConvPattern> earlier;
 };
+
+// By the id of the node that gives each one's output.
+using ConvPatterns = std::map<uint32_t, ConvPattern>;
 
 // `taken` says, by node id, which open nodes other patterns are about to cover.
 ConvPattern match_convolution(const Builder& builder, Node convolution, const std::vector<bool>& taken);

@@ -17,7 +17,14 @@ struct LayerNormPattern {
 // `anchor` is the operator, or else the ReduceMean of the squares. A lone operator is no match.
 std::optional<LayerNormPattern> match_layer_norm(const Builder& builder, Node anchor);
 
-// Covers each match of these types with the kernel that `create` makes. Its ports are LayerNormRule's.
+// Whether the pattern could be an instance normalisation over one spatial axis, spelled out.
+inline bool may_be_instance_norm(const LayerNormPattern& pattern) {
+  return pattern.output.rank() == 3 && pattern.rule.axis == -1 && pattern.rule.centered && !pattern.scale &&
+         !pattern.bias;
+}
+
+// Covers each match of these types with the kernel that `create` makes, if it makes one. Its ports are
+// LayerNormRule's.
 void cover_layer_norms(Builder& builder, DTypes dtypes,
                        void (*create)(Setup& setup, const LayerNormPattern& pattern));
 

@@ -1,0 +1,27 @@
+// Included once per target.
+#if defined(KEEL_CPU_SIMD_PIN_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEEL_CPU_SIMD_PIN_INL
+#undef KEEL_CPU_SIMD_PIN_INL
+#else
+#define KEEL_CPU_SIMD_PIN_INL
+#endif
+
+#include "simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace keel::cpu::HWY_NAMESPACE {
+
+// Makes GCC hold the vector in a register here. It would otherwise load an operand again for each use, or
+// gather each sum's steps together and run out of registers.
+HWY_INLINE void pin([[maybe_unused]] Floats& vector) {
+#if HWY_ARCH_X86 && HWY_COMPILER_GCC && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+  auto raw = vector.raw;
+  asm volatile("" : "+v"(raw));
+  vector.raw = raw;
+#endif
+}
+
+}  // namespace keel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
