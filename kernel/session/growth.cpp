@@ -15,7 +15,7 @@ std::shared_ptr<Room> make_room(Context& context, const keel_value& past, int ax
   const DType dtype = past.tensor().dtype();
   const int64_t step = sdk::product(dims.subspan(axis + 1)) * sdk::size_of(dtype);
   Dims roomy(dims);
-  roomy[axis] += std::max(dims[axis] / 2, kLeastSpare / step);
+  roomy[axis] += std::max(dims[axis] / 4, kLeastSpare / step);
   auto room = std::make_shared<Room>();
   try {
     room->memory = context.make_tensor(past.space(), dtype, roomy);

@@ -25,7 +25,7 @@ struct HalfMatrix {
 
 inline constexpr int64_t kHalfPadding = 128;
 // Up to this many rows, each few pass over the halves. More are better served by widening them first.
-inline constexpr int64_t kMostHalfRows = 8;
+inline constexpr int64_t kMostHalfRows = 16;
 
 // As gemm(), with `b` in place of product.b.
 void half_gemm(const Gemm& product, const HalfMatrix& b, const sdk::Threads& threads);

@@ -19,9 +19,9 @@ StridedMatrix Multiplier::b_matrix(const float* data, int64_t depth, int64_t col
   return {data, depth, columns, rule_.transpose_b ? 1 : columns, rule_.transpose_b ? depth : 1};
 }
 
-Multiplier::Multiplier(Setup& node, Successor* chain) : rule_(node) {
+Multiplier::Multiplier(Setup& node, Successor* chain, bool may_narrow) : rule_(node) {
   if (!node.input(kB).is_constant()) return;
-  weights_ = pack_constant(node.builder(), node.input(kB), rule_.transpose_b);
+  weights_ = pack_constant(node.builder(), node.input(kB), rule_.transpose_b, may_narrow);
   if (!weights_) return;
   node.shape_only(kB);
   if (!chain) return;

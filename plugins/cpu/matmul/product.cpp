@@ -2,6 +2,7 @@
 // com.microsoft's FusedMatMul and FusedGemm.
 #include <keel/sdk/patterns/activation.hpp>
 #include <keel/sdk/patterns/product.hpp>
+#include <keel/sdk/rules/append.hpp>
 #include <keel/sdk/rules/views.hpp>
 #include <keel/sdk/schema.hpp>
 
@@ -27,8 +28,8 @@ class Product {
   };
 
   explicit Product(Setup& node) : multiplier_(node), activation_(stated_activation(node)) {}
-  Product(Setup& node, const ProductPattern& pattern, Multiplier::Successor& chain)
-      : multiplier_(node, &chain),
+  Product(Setup& node, const ProductPattern& pattern, Multiplier::Successor& chain, bool may_narrow)
+      : multiplier_(node, &chain, may_narrow),
         allow_zero_(pattern.reshape.get_int("allowzero", 0) != 0),
         activation_(pattern.activation) {}
 
@@ -106,10 +107,23 @@ class Product {
   Activation activation_;
 };
 
+// Whether the graph attends without a cache. Its products then have tens or hundreds of rows, for which
+// widening 16-bit weights costs 5 to 30% on Zen 4.
+bool is_encoder(const Builder& builder) {
+  bool attends = false;
+  for (const Node node : builder.nodes()) {
+    const bool is_operator = node.op_type().ends_with("Attention");
+    if (AppendRule::fits(node) || (is_operator && node.output(1))) return false;
+    attends |= is_operator || (node.is("Softmax") && node.output(0).rank() > 2);
+  }
+  return attends;
+}
+
 void fuse_products(Builder& builder) {
+  const bool may_narrow = !is_encoder(builder);
   Multiplier::Successor chain;
   cover_products(builder, kFloat32Only, [&](Setup& setup, const ProductPattern& pattern) {
-    setup.create<Product>(setup, pattern, chain);
+    setup.create<Product>(setup, pattern, chain, may_narrow);
   });
 }
 

@@ -16,7 +16,7 @@ using namespace sdk;
 
 // Matrices as the file has them.
 struct Stored {
-  Stored(Ints dims, bool transposed, bool may_narrow = true)
+  Stored(Ints dims, bool transposed, bool may_narrow)
       : count(product(dims.first(dims.size() - 2))),
         rows(dims[dims.size() - 2]),
         columns(dims.back()),
@@ -148,11 +148,12 @@ std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const Fl
 
 }  // namespace
 
-std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge edge, bool transposed) {
+std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge edge, bool transposed,
+                                                      bool may_narrow) {
   for (; swaps_last_axes(edge.producer()); transposed = !transposed) edge = edge.producer().input(0);
   const FloatReader weights(graph, edge);
   if (weights.dims().size() < 2 || weights.count() == 0) return nullptr;
-  return pack_stored(graph, weights, {weights.dims(), transposed});
+  return pack_stored(graph, weights, {weights.dims(), transposed, may_narrow});
 }
 
 std::shared_ptr<const ConstantMatrices> pack_row_groups(const Graph& graph, Edge edge, int64_t count) {
@@ -165,7 +166,12 @@ std::shared_ptr<const ConstantMatrices> pack_row_groups(const Graph& graph, Edge
 
 std::shared_ptr<const ConstantMatrices> find_packed_transpose(const Graph& graph, Edge edge) {
   if (!edge.is_constant() || edge.dtype() != DType::kFloat32 || edge.rank() != 2) return nullptr;
-  return Registry::instance().find({graph.host(), FloatReader::identify(graph, edge), {edge.dims(), true}});
+  const auto find = [&](bool may_narrow) {
+    return Registry::instance().find(
+        {graph.host(), FloatReader::identify(graph, edge), {edge.dims(), true, may_narrow}});
+  };
+  const auto narrow = find(true);
+  return narrow ? narrow : find(false);
 }
 
 }  // namespace keel::cpu

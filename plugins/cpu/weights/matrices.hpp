@@ -21,7 +21,7 @@ struct ConstantMatrices {
   int64_t count, rows, columns;
   sdk::Reserved memory;
   sdk::Reserved paired;  // for one matrix that qualifies; see gemm/paired.hpp
-  // One large matrix of pack_constant takes 16 bits if they hold each weight exactly, whatever type the model
+  // If it may, one large matrix takes 16 bits if they hold each weight exactly, whatever type the model
   // states.
   sdk::DType dtype = sdk::DType::kFloat32;
 };
@@ -29,7 +29,7 @@ struct ConstantMatrices {
 // The matrices in the last two axes of a float32 constant, or their transposes. Null if it has fewer axes,
 // or is empty. All who ask for the same weight in the same form get the same copy, even in other subgraphs.
 std::shared_ptr<const ConstantMatrices> pack_constant(const sdk::Graph& graph, sdk::Edge edge,
-                                                      bool transposed);
+                                                      bool transposed, bool may_narrow);
 
 // Likewise, with all its rows dealt into `count` matrices, each transposed. Null if they do not divide
 // evenly.

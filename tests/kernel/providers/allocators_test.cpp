@@ -74,7 +74,7 @@ BOOST_AUTO_TEST_CASE(providers_add_keys_of_their_own) {
 
 BOOST_AUTO_TEST_CASE(weights_are_counted_once_whether_plain_or_packed) {
   const std::string weight =
-      "s = Constant<value_ints=[512, 512]>() w = ConstantOfShape<value=float[1]{2}>(s)";
+      "s = Constant<value_ints=[512, 512]>() w = ConstantOfShape<value=float[1]{0.1}>(s)";
   for (const char* name : {"cpu", "sim"}) {
     for (const char* op : {"Add", "MatMul"}) {
       BOOST_TEST_CONTEXT(op << " on " << name) {

@@ -64,9 +64,9 @@ def in_use(session):
 def test_all_lengths_share_a_few_blocks_and_keep_their_elements(provider):
     session = load(APPEND, provider)
     caches = chain(session, 700)
-    assert in_use(session) < 5 * 700 * token(0).nbytes
+    assert in_use(session) < 7 * 700 * token(0).nbytes
     whole = tokens(*range(700))
-    for length in 1, 2, 3, 257, 258, 259, 260, 699, 700:
+    for length in 1, 2, 3, 258, 259, 260, 261, 699, 700:
         assert_array_equal(caches[length].numpy(), whole[:, :, :length])
 
 

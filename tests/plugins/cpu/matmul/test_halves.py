@@ -26,9 +26,9 @@ def test_products_and_tied_tables(tmp_path):
     check_patterns(
         tmp_path,
         [
-            affine("float16", weights(np.float16, 250, 299), [1, 2, 3, 4, 7, 8, 9, 50]),
+            affine("float16", weights(np.float16, 250, 299), [1, 2, 3, 4, 7, 16, 17, 50]),
             affine("bfloat16", weights(ml_dtypes.bfloat16, 300, 256), [1, 5, 30]),
-            affine("widened in parts", weights(np.float16, 512, 5201), [9]),
+            affine("widened in parts", weights(np.float16, 512, 5201), [17]),
             Pattern("tied", TIED, None, ids, {"w": weights(ml_dtypes.bfloat16, 300, 270)}),
         ],
     )
@@ -43,3 +43,13 @@ def test_only_weights_that_all_fit_are_narrowed(dtype, last):
     session = keel.InferenceSession(model.SerializeToString())
     assert (session.runtime.allocator().stats()["InUse"] < w.nbytes) == (last == 0.5)
     assert session.run(None, {"x": np.eye(1, 512, 511, np.float32)})[0][0, -1] == last
+
+
+@pytest.mark.parametrize("outputs", [["y"], ["y", "present"]])
+def test_an_encoder_keeps_float32_and_a_decoder_does_not(outputs):
+    nodes = "present = Concat<axis=1>(past, x) p = Softmax(present) y = MatMul(p, w)"
+    w, runs = weights(np.float16, 512, 512), [{"past": (1, 3, 512), "x": (1, 1, 512)}]
+    model = Pattern("", nodes, None, runs, {"w": w}, outputs).case().model
+    session = keel.InferenceSession(model.SerializeToString())
+    in_use = session.runtime.allocator().stats()["InUse"]
+    assert (in_use < w.nbytes) == ("present" in outputs)
