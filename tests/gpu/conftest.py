@@ -37,6 +37,13 @@ def hardware(cuda):
         pytest.skip("needs a GPU")
 
 
+@pytest.fixture
+def hopper(cuda):
+    """For what is about compute capability 9.0's kernels. Any GPU must pass it too."""
+    if "KEEL_STAND_IN" in os.environ and os.environ.get("KEEL_STAND_IN_CAPABILITY") != "90":
+        pytest.skip("the stand-in is not simulating Hopper")
+
+
 @pytest.fixture(scope="session")
 def node_folders(request):
     """A bundle carries its own, since newer onnx packages have none."""

@@ -45,23 +45,33 @@ SMALL = [
     ("y = Gemm<beta = 2.0>(x, w, b)", {"x": (2, 16), "w": (16, 8), "b": (8,)}),
     convolution((2, 16, 1, 1), (24, 16, 1, 1)),
 ]
-LARGE = [
-    *(product(*sizes) for sizes in ((32, 3072, 768), (129, 776, 1001), (1000, 72, 264), (4100, 520, 1032))),
-    product(50, 16392, 40),
-    siblings(197, 384, 200),
-    convolution((2, 72, 19, 23), (40, 72, 3, 2), "pads = [2, 0, 1, 3], strides = [2, 3]"),
-    convolution((3, 16, 14, 9), (130, 16, 3, 3), "dilations = [3, 2], pads = [0, 2, 4, 1]"),
-    convolution((1, 512, 7, 7), (512, 512, 3, 3), "pads = [1, 1, 1, 1]"),
-    convolution((8, 64, 56, 56), (128, 64, 1, 1), "strides = [2, 2]"),
+STEM = convolution((2, 3, 31, 20), (40, 3, 7, 7), "strides = [2, 2]")
+TILED = [
+    *(
+        product(*sizes)
+        for sizes in ((9, 1544, 40), (129, 200, 131), (250, 72, 56), (60, 40, 128), (33, 8, 64))
+    ),
+    siblings(70, 136, 36),
+    convolution((2, 72, 13, 17), (40, 72, 3, 2), "pads = [2, 0, 1, 3], strides = [2, 3]"),
+    convolution((3, 16, 10, 5), (34, 16, 3, 3), "dilations = [3, 2], pads = [0, 2, 4, 1]"),
+    convolution((2, 16, 12, 11), (24, 16, 1, 1), "strides = [2, 2]"),
     convolution((2, 8, 3, 3), (8, 8, 1, 1), "pads = [1, 2, 0, 0]"),
-    convolution((2, 80, 301), (96, 80, 3), 'auto_pad = "SAME_UPPER", strides = [2]'),
+    convolution((2, 80, 71), (24, 80, 3), "pads = [1, 1], strides = [2]"),
     convolution((1, 8, 300), (8, 8, 5), "dilations = [40], strides = [9]"),
     # These are unfolded first: by rows, or whole.
-    convolution((2, 3, 61, 50), (64, 3, 7, 7), "pads = [3, 2, 3, 1], strides = [2, 2], dilations = [2, 1]"),
-    convolution((2, 3, 33, 48), (96, 3, 16, 16), "strides = [16, 16]"),
-    convolution((2, 3, 30, 31), (17, 3, 3, 3), "pads = [1, 1, 1, 1], strides = [2, 2]"),
-    convolution((1, 37, 12, 11), (20, 37, 3, 3), "pads = [1, 1, 1, 1]"),
-    convolution((2, 1, 500), (32, 1, 10), "strides = [5]"),
+    STEM,
+    convolution((2, 3, 21, 9), (40, 3, 7, 7), "pads = [3, 2, 3, 1], strides = [2, 2], dilations = [2, 1]"),
+    convolution((2, 3, 33, 48), (24, 3, 16, 16), "strides = [16, 16]"),
+    convolution((2, 3, 14, 15), (17, 3, 3, 3), "pads = [1, 1, 1, 1], strides = [2, 2]"),
+    convolution((1, 37, 6, 7), (20, 37, 3, 3), "pads = [1, 1, 1, 1]"),
+    convolution((2, 1, 300), (32, 1, 10), "strides = [5]"),
+]
+LARGE = [
+    *(product(*sizes) for sizes in ((32, 3072, 768), (129, 776, 1001), (9000, 72, 264), (4100, 520, 1032))),
+    product(50, 16392, 40),
+    siblings(197, 384, 200),
+    convolution((1, 512, 7, 7), (512, 512, 3, 3), "pads = [1, 1, 1, 1]"),
+    convolution((8, 64, 56, 56), (64, 64, 3, 3), "pads = [1, 1, 1, 1]"),
 ]
 
 
@@ -107,16 +117,21 @@ def test_small_layers(cuda, name):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+def test_tiled_layers(hopper, name):
+    assert not (failures := list(wrong(TILED, *FORMATS[name]))), "\n".join(failures)
+
+
+@pytest.mark.parametrize("name", FORMATS)
 def test_large_layers(hardware, name):
     assert not (failures := list(wrong(LARGE, *FORMATS[name]))), "\n".join(failures)
 
 
 @pytest.mark.parametrize(
-    "case", [product(2, 40, 24), product(70, 40, 24), LARGE[-5]], ids=["vector", "tile", "stem"]
+    "case", [product(2, 40, 24), product(70, 40, 24), STEM], ids=["vector", "tile", "stem"]
 )
 @pytest.mark.parametrize("name", ["x", "w"])
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 3.4e38])
-def test_an_extreme_value_reaches_only_its_own_results(hardware, case, name, value):
+def test_an_extreme_value_reaches_only_its_own_results(hopper, case, name, value):
     nodes, shapes = case
     tensors = draw(shapes, np.float32)
     tensors["w"] = (tensors["w"] * 64).round() / 128 + 2**-9  # exact in TF32, so the remainders are zero

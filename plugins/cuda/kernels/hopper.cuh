@@ -2,8 +2,8 @@
 // the products of a warpgroup. Addresses in shared memory are 32-bit.
 #pragma once
 
-#include "kernels/elements.cuh"
 #include "kernels/layer_parameters.hpp"
+#include "kernels/warp_matrix.cuh"
 
 namespace keel::cuda::hopper {
 
@@ -92,22 +92,29 @@ __device__ void synchronize_first() {
 }
 
 // From the shared memory of a block in this cluster.
-__device__ inline float4 load_from_block(int rank, uint32_t address) {
-  float4 v;
-  asm volatile(
-      "{ .reg .b32 there;\n mapa.shared::cluster.u32 there, %4, %5;\n"
-      "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there]; }"
-      : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-      : "r"(address), "r"(rank));
+template <int kCount>
+__device__ Pack<float, kCount> load_from_block(int rank, uint32_t address) {
+  Pack<float, kCount> v;
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  if constexpr (kCount == 4) {
+    asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3])
+                 : "r"(address));
+  } else {
+    asm volatile("ld.shared::cluster.f32 %0, [%1];" : "=f"(v.at[0]) : "r"(address));
+  }
   return v;
 }
 
-// Four matrices of 8 rows of 16 bytes, whose rows the lanes name in order.
-__device__ inline void load_fragments(uint32_t (&to)[4], uint32_t row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(row)
-               : "memory");
+// All of a warpgroup must call these, to have kCount registers each from then on.
+template <int kCount>
+__device__ void lend_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+template <int kCount>
+__device__ void borrow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
 }
 
 // Describes rows of 128 bytes as the copy engine swizzles them: in groups of eight, 1024 bytes apart.
@@ -135,6 +142,10 @@ template <int kCount>
 __device__ void pin(float (&sums)[kCount]) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+__device__ inline void pin(uint32_t (&words)[4]) {
+  asm volatile("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])::"memory");
 }
 
 // The operands before the sums are always six, and marked as outputs, so that the sums' numbers are fixed.

@@ -41,8 +41,8 @@ struct TileParameters {
   static constexpr int kSliceBytes = 128, kMostStages = 16;
   // The sums pass through the stages' memory, in rows that are this many floats longer than the tile's.
   static constexpr int kRowPadding = 8;
-  // Before the stages: room to align them.
-  static constexpr int kSlackBytes = 1024;
+  // Before the stages: two barriers for each, and room to align them.
+  static constexpr int kBarrierBytes = 16 * kMostStages, kSlackBytes = kBarrierBytes + 1024;
 
   struct Axis {
     Divisor output;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/hopper.cuh"
+#include "kernels/team.cuh"
 
 namespace keel::cuda {
 
@@ -14,8 +15,8 @@ class Tile {
  public:
   static constexpr int kMultipliers = kRows / 64 * kWarpgroup;
 
-  __device__ Tile(const TileParameters& p, char* memory, uint64_t* barriers)
-      : p_(p), memory_(memory + (-shared_address(memory) & 1023)), barriers_(shared_address(barriers)) {
+  __device__ Tile(const TileParameters& p, char* memory) : p_(p), barriers_(shared_address(memory)) {
+    memory_ = memory + TileParameters::kBarrierBytes + (-(barriers_ + TileParameters::kBarrierBytes) & 1023);
     int64_t index = blockIdx.x;
     share_ = p.shares.take(index);
     int64_t column_tile = p.column_tiles.take(index);
@@ -87,15 +88,15 @@ class Tile {
     float* mine = staged(threadIdx.x / kWarp * 16 + lane / 4, lane % 4 * 2);
 #pragma unroll
     for (int j = 0; j < kColumns / 8; ++j) {
-      *reinterpret_cast<float2*>(mine + 8 * j) = {sums[4 * j], sums[4 * j + 1]};
-      *reinterpret_cast<float2*>(mine + 8 * j + 8 * kPitch) = {sums[4 * j + 2], sums[4 * j + 3]};
+      write_pack(mine + 8 * j, Pack<float, 2>{sums[4 * j], sums[4 * j + 1]});
+      write_pack(mine + 8 * j + 8 * kPitch, Pack<float, 2>{sums[4 * j + 2], sums[4 * j + 3]});
     }
     const bool shared = p_.shares.value > 1;
     shared ? synchronize_cluster() : synchronize_first<kMultipliers>();
     if (p_.vectors) {
-      finish<Functor, 4>();
+      finish<Functor, 4, kColumns == 32 ? 4 : 8>();
     } else {
-      finish<Functor, 1>();
+      finish<Functor, 1, 1>();
     }
     if (shared) synchronize_cluster();  // a block's memory goes with it
   }
@@ -119,10 +120,6 @@ class Tile {
   };
   struct Place {
     int channel, tap;
-  };
-  template <int kCount>
-  struct alignas(kCount * sizeof(T)) Run {
-    T values[kCount];
   };
 
   // Where a block's share of `count` things begins.
@@ -161,7 +158,7 @@ class Tile {
     for (int i = threadIdx.x; i < kRows * kLines; i += kMultipliers) {
       const int row = row_ + i / kLines, column = column_ + i % kLines * kLine;
       if (row < p_.results.rows && column < p_.results.width)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(residual + int64_t{row} * p_.results.width + column));
+        prefetch(residual + int64_t{row} * p_.results.width + column);
     }
   }
 
@@ -204,14 +201,16 @@ class Tile {
       uint32_t high[kSteps][4], low[kSteps][4];
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
-        load_fragments(low[step], stage(ring.stage) + row + ((2 * step + lane / 16) ^ lane % 8) * 16);
+        const LeftFragment given = load_matrices(memory_ + ring.stage * kStageBytes + row +
+                                                 ((2 * step + lane / 16) ^ lane % 8) * 16);
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const float x = __uint_as_float(low[step][i]);
-          high[step][i] = (__float_as_uint(fminf(fmaxf(x, -kLargest), kLargest)) + 0x1000) & ~0x1FFFU;
-          low[step][i] = __float_as_uint(x - __uint_as_float(high[step][i]));
-          asm volatile("" : "+r"(high[step][i]), "+r"(low[step][i])::"memory");
+          const auto x = same_bits<float>(given.at[i]);
+          high[step][i] = (same_bits<uint32_t>(fminf(fmaxf(x, -kLargest), kLargest)) + 0x1000) & ~0x1FFFU;
+          low[step][i] = same_bits<uint32_t>(x - same_bits<float>(high[step][i]));
         }
+        pin(high[step]);
+        pin(low[step]);
       }
       pin(partial);
       begin_products();
@@ -230,64 +229,52 @@ class Tile {
     }
   }
 
-  // Four staged sums, added up over the cluster in a fixed order.
-  __device__ float4 total(int row, int column) const {
-    if (p_.shares.value == 1) return *reinterpret_cast<const float4*>(staged(row, column));
-    float4 sum{};
+  // Staged sums, added up over the cluster in a fixed order.
+  template <int kCount>
+  __device__ Pack<float, kCount> total(int row, int column) const {
+    if (p_.shares.value == 1) return read_pack<kCount>(staged(row, column));
+    const uint32_t address = shared_address(staged(row, column));
+    Pack<float, kCount> sum{};
 #pragma unroll 1
     for (int share = 0; share < p_.shares.value; share += 2) {
-      const float4 a = load_from_block(share, shared_address(staged(row, column)));
-      const float4 b = load_from_block(share + 1, shared_address(staged(row, column)));
-      sum = {sum.x + (a.x + b.x), sum.y + (a.y + b.y), sum.z + (a.z + b.z), sum.w + (a.w + b.w)};
+      const auto a = load_from_block<kCount>(share, address), b = load_from_block<kCount>(share + 1, address);
+      repeat<kCount>([&](int i) { sum.at[i] += a.at[i] + b.at[i]; });
     }
     return sum;
   }
 
   // Each thread keeps to kCount columns, and has the loads of kBatch rows in flight.
-  template <class Functor, int kCount>
+  template <class Functor, int kCount, int kBatch>
   __device__ void finish() const {
-    constexpr int kAcross = kColumns / kCount, kDown = kMultipliers / kAcross,
-                  kBatch = kCount == 1      ? 1
-                           : kColumns == 32 ? 4
-                                            : 8;
+    constexpr int kAcross = kColumns / kCount, kDown = kMultipliers / kAcross;
     const LayerResults& results = p_.results;
     const LayerResults::Part part = results.parts[part_];
     const int column = threadIdx.x % kAcross * kCount;
     if (column_ + column >= results.width) return;
     const int rows = min(kRows, results.rows - row_), end = portion(rows, share_ + 1);
-    const int64_t corner = int64_t{row_} * results.width + column_ + column;
-    const auto at = [&](const void* data, int row) {
-      return (Run<kCount>*)((T*)data + corner + int64_t{row} * results.width);
-    };
-    Run<kCount> bias{};
-    if (part.bias)
-      bias = *reinterpret_cast<const Run<kCount>*>(static_cast<const T*>(part.bias) + column_ + column);
+    const auto place = [&](int row) { return int64_t{row_ + row} * results.width + (column_ + column); };
+    Pack<float, kCount> bias{};
+    if (part.bias) bias = load_pack<T, kCount>(part.bias, column_ + column);
 
 #pragma unroll 1
     for (int first = portion(rows, share_) + threadIdx.x / kAcross; first < end; first += kBatch * kDown) {
-      Run<kCount> residuals[kBatch] = {};
-#pragma unroll
-      for (int k = 0; k < kBatch; ++k) {
-        if (part.residual && first + k * kDown < end) residuals[k] = *at(part.residual, first + k * kDown);
-      }
-#pragma unroll
-      for (int k = 0; k < kBatch; ++k) {
+      using Bits = Words<kCount * sizeof(T)>;
+      Bits residuals[kBatch] = {};
+      repeat<kBatch>([&](int k) {
+        if (const int row = first + k * kDown; part.residual && row < end)
+          residuals[k] = *reinterpret_cast<const Bits*>(static_cast<const T*>(part.residual) + place(row));
+      });
+      repeat<kBatch>([&](int k) {
         const int row = first + k * kDown;
-        if (row >= end) break;
-        const float4 four = total(row, column & ~3);
-        const float sums[] = {kCount == 4 || column % 4 == 0 ? four.x
-                              : column % 4 == 1              ? four.y
-                              : column % 4 == 2              ? four.z
-                                                             : four.w,
-                              four.y, four.z, four.w};
-        Run<kCount> finished;
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-          const float sum = results.alpha * sums[i] + widen(bias.values[i]) + widen(residuals[k].values[i]);
-          finished.values[i] = cast<T>(apply<Functor>(results.activation, sum));
-        }
-        *at(part.output, row) = finished;
-      }
+        if (row >= end) return;
+        Pack<float, kCount> sums = total<kCount>(row, column);
+        const auto residual = widen(same_bits<Pack<T, kCount>>(residuals[k]));
+        repeat<kCount>([&](int i) {
+          sums.at[i] =
+              apply<Functor>(results.activation, results.alpha * sums.at[i] + bias.at[i] + residual.at[i]);
+        });
+        store_pack<T>(part.output, place(row), sums);
+      });
     }
   }
 
@@ -302,15 +289,13 @@ __device__ void tiles(const TileParameters& p) {
   using Block = Tile<T, kExact, kRows, kColumns>;
   // Two sets of 64 sums need registers that the filler's whole warpgroup gives up.
   constexpr bool kLends = kExact && kRows == 128 && kColumns == 128;
-  extern __shared__ char memory[];
-  __shared__ uint64_t barriers[2 * TileParameters::kMostStages];
-  const Block tile(p, memory, barriers);
+  const Block tile(p, static_cast<char*>(shared_memory()));
   tile.initialize();
   if (threadIdx.x >= Block::kMultipliers) {
-    if constexpr (kLends) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if constexpr (kLends) lend_registers<40>();
     if (threadIdx.x == Block::kMultipliers) tile.fill();
   } else {
-    if constexpr (kLends) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (kLends) borrow_registers<232>();
     tile.template compute<Functor>();
   }
 }

@@ -3,20 +3,16 @@
 #pragma once
 
 #include "kernels/layer_parameters.hpp"
+#include "kernels/packs.cuh"
 #include "kernels/team.cuh"
 
 namespace keel::cuda {
 
-template <class T>
-struct alignas(16) LayerPiece {
-  static constexpr int kCount = 16 / sizeof(T);
-  T values[kCount];
-};
-
 // The first weights are on their way while the kernel before this one still runs.
 template <class T, int kMostRows, class Functor>
 __device__ void vectors(const VectorParameters& p) {
-  using Piece = LayerPiece<T>;
+  using Piece = Words<16>;
+  using Values = Pack<T, kLanesOf<T>>;
   constexpr int kLoads = VectorParameters::kLoads;
   const LayerResults& results = p.results;
   const int column = blockIdx.x * blockDim.y + threadIdx.y;
@@ -54,9 +50,9 @@ __device__ void vectors(const VectorParameters& p) {
       }
 #pragma unroll
       for (int k = 0; k < kLoads; ++k) {
+        const auto a = widen(same_bits<Values>(x[k])), b = widen(same_bits<Values>(held[k]));
         float sum = 0;
-#pragma unroll
-        for (int i = 0; i < Piece::kCount; ++i) sum += widen(x[k].values[i]) * widen(held[k].values[i]);
+        repeat<kLanesOf<T>>([&](int i) { sum += a.at[i] * b.at[i]; });
         if (first + k * blockDim.x < p.pieces) sums[row] += sum;
       }
     }
@@ -83,28 +79,27 @@ __device__ void vectors(const VectorParameters& p) {
 
 template <class T>
 __device__ void unfold(const UnfoldParameters& p) {
-  using Piece = LayerPiece<T>;
-  generate<Piece>(p.count, p.output, [&](int64_t image) {
-    const int first = p.pieces.take(image) * Piece::kCount;
+  generate<Words<16>>(p.count, p.output, [&](int64_t image) {
+    const int first = p.pieces.take(image) * kLanesOf<T>;
     const int left = p.width.output.take(image) * p.width.stride - p.width.pad_begin;
     const int top = p.height.output.take(image) * p.height.stride - p.height.pad_begin;
     int64_t tap = first;
     int channel = p.channels.take(tap), right = p.kernel_width.take(tap), down = tap;
     const T* input = static_cast<const T*>(p.input) + image * p.image_stride;
     const int width = p.width.input, height = p.height.input;
-    Piece piece{};
+    Pack<T, kLanesOf<T>> piece{};
 #pragma unroll
-    for (int i = 0; i < Piece::kCount; ++i) {
+    for (int i = 0; i < kLanesOf<T>; ++i) {
       const int x = left + right * int(p.width.dilation), y = top + down * int(p.height.dilation);
       if (first + i < int(p.values) && x >= 0 && x < width && y >= 0 && y < height)
-        piece.values[i] = input[(y * width + x) * int(p.pixel_stride) + channel * int(p.channel_stride)];
+        piece.at[i] = input[(y * width + x) * int(p.pixel_stride) + channel * int(p.channel_stride)];
       if (++channel < int(p.channels.value)) continue;
       channel = 0;
       if (++right < int(p.kernel_width.value)) continue;
       right = 0;
       ++down;
     }
-    return piece;
+    return same_bits<Words<16>>(piece);
   });
 }
 

@@ -4,7 +4,7 @@
 namespace keel::cuda {
 namespace {
 
-constexpr int kSharedBytes = 228 << 10, kReservedBytes = 1280;  // of a multiprocessor, and by each block
+constexpr int kSharedBytes = 228 << 10, kReservedBytes = 1024;  // of a multiprocessor, and by each block
 
 int stage_bytes(Tiling::Form form, bool exact) {
   return (form.rows + (exact ? 2 : 1) * form.columns) * TileParameters::kSliceBytes;

@@ -41,6 +41,14 @@ def shell(tmp_path):
             "not node_tests and not full_size and not (float16 and (mobilenet or vit or gpt2))", {}, id="all"
         ),
         pytest.param("windows or products", {"ENGINES": 1}, id="libraries that fuse nothing"),
+        pytest.param(
+            "tiled_layers and (float32 or tf32) or extreme", {"CAPABILITY": 90}, id="Hopper's large tiles"
+        ),
+        pytest.param(
+            "tiled_layers and float16 and not bfloat16",
+            {"CAPABILITY": 90, "MULTIPROCESSORS": 16},
+            id="Hopper's clusters",
+        ),
         pytest.param("windows", {"ENGINES": 0}, id="no convolution engine"),
         pytest.param(
             "test_attention and not decoding and not full_size",
@@ -54,24 +62,6 @@ def test_the_gpu_checks_pass_on_the_stand_in(selection, settings):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/gpu", "-k", selection]
     done = subprocess.run(command, cwd=ROOT, env=environment(**settings), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_hoppers_tiles_compile_and_describe_their_tensors_within_the_limits():
-    script = """
-from tests.gpu.test_layers import *
-for dtype, cases in (np.float32, LARGE[:3] + LARGE[5:8] + LARGE[10:]), (np.float16, LARGE[-5:-4]):
-    for nodes, shapes in cases:
-        model, feeds = model_of(nodes, draw(shapes, dtype))
-        assert Session(model, "cuda").run(feeds)[0].dtype == dtype
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=ROOT,
-        env=environment(CAPABILITY=90),
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
 
 
 def test_a_slice_of_the_conformance_kit_passes(shell):

@@ -57,16 +57,13 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
 
   const size_t start = program->source.find(" keel_");
   const std::string entry = program->source.substr(start, program->source.find('(', start) - start);
-  // Hopper's instructions are not simulated, so a kernel of tiles does nothing.
-  const std::string source =
-      entry == " keel_tiles" ? "extern \"C\" void keel_tiles(char) {}\n" : program->source;
-  put(stem,
-      source + "extern \"C\" const StandInKernel kernel = describe_kernel<" + entry + ">(" + entry + ");\n");
+  put(stem, program->source + "extern \"C\" const StandInKernel kernel = describe_kernel<" + entry + ">(" +
+                entry + ");\n");
   // A GPU faults on a misaligned access.
   const std::string command = keel::sdk::text(
       "'" KEEL_HOST_COMPILER
-      "' -std=c++20 -O1 -w -shared -fPIC -nostdinc -fno-gnu-unique -fsanitize=alignment,bounds "
-      "-fsanitize-undefined-trap-on-error -include '" KEEL_PRELUDE "' -I '",
+      "' -std=c++20 -O1 -w -Wno-psabi -shared -fPIC -nostdinc -fno-gnu-unique -fsanitize=alignment,bounds "
+      "-fsanitize-undefined-trap-on-error -include '" KEEL_PRELUDE "' -I '" KEEL_SUBSTITUTES "' -I '",
       program->folder.string(), "' -x c++ '", stem.string(), "' -o '", draft_of(program->library).string(),
       "'");
   // NOLINTNEXTLINE(bugprone-command-processor)

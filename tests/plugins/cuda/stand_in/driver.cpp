@@ -70,14 +70,22 @@ void* allocate(size_t bytes, CUmemorytype type) {
   return memory;
 }
 
-std::function<void()> work_of(const CUDA_KERNEL_NODE_PARAMS& launch) {
-  const auto& kernel = *reinterpret_cast<const StandInKernel*>(launch.func);
-  const auto* bytes = static_cast<const char*>(launch.kernelParams[0]);
-  return [=, copy = std::vector(bytes, bytes + kernel.parameter_bytes)] {
-    run_grid(kernel, launch.gridDimX, {launch.blockDimX, launch.blockDimY}, launch.sharedMemBytes,
-             copy.data());
-  };
-}
+struct Launch {
+  Launch(const CUDA_KERNEL_NODE_PARAMS& node, unsigned cluster_size)
+      : kernel(reinterpret_cast<const StandInKernel*>(node.func)), shape(node), cluster(cluster_size) {
+    const auto* bytes = static_cast<const char*>(node.kernelParams[0]);
+    std::copy_n(bytes, kernel->parameter_bytes, parameters);
+  }
+  void operator()() const {
+    run_grid(*kernel, shape.gridDimX, {shape.blockDimX, shape.blockDimY}, shape.sharedMemBytes, cluster,
+             parameters);
+  }
+
+  alignas(CUtensorMap) char parameters[4096];
+  const StandInKernel* kernel;
+  CUDA_KERNEL_NODE_PARAMS shape;
+  unsigned cluster;
+};
 
 template <class T, class Value>
 CUresult give(T* to, Value value) {
@@ -236,8 +244,13 @@ CUresult cuFuncSetAttribute(CUfunction /*function*/, CUfunction_attribute /*name
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
                           void** /*extra*/) {
   if (config->gridDimX == 0 || setting("FAIL_LAUNCH", 0) != 0) return CUDA_ERROR_LAUNCH_FAILED;
-  enqueue(config->hStream, work_of({function, config->gridDimX, 1, 1, config->blockDimX, config->blockDimY, 1,
-                                    config->sharedMemBytes, arguments}));
+  unsigned cluster = 1;
+  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) cluster = attribute.value.clusterDim.x;
+  }
+  enqueue(config->hStream, Launch({function, config->gridDimX, 1, 1, config->blockDimX, config->blockDimY, 1,
+                                   config->sharedMemBytes, arguments},
+                                  cluster));
   return CUDA_SUCCESS;
 }
 
@@ -265,7 +278,8 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS* launch) {
   const Call call;
-  executable->at(std::bit_cast<size_t>(node)) = work_of(*launch);
+  std::function<void()>& work = executable->at(std::bit_cast<size_t>(node));
+  work = Launch(*launch, work.target<Launch>()->cluster);
   return CUDA_SUCCESS;
 }
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {

@@ -16,6 +16,20 @@ struct StandInMachine {
   // Gives some bytes to the warp, and returns those of all its lanes.
   const StandInSlot* (*exchange)(const StandInSlot& own);
   void* shared;  // the block's dynamic shared memory
+  // Lets the block's other threads run.
+  void (*pause)();
+  char* const* cluster;  // the shared memory of its blocks
+};
+
+// What the stand-in keeps in a CUtensorMap. Axes are innermost first.
+struct StandInTensorMap {
+  const char* data;
+  long long strides[3];
+  int dims[4];
+  int box[3];  // in rows of 128 bytes
+  int near[2], far[2], steps[2];
+  int unit;
+  bool rounds;  // to TF32
 };
 
 struct StandInKernel {

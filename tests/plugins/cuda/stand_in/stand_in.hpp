@@ -26,8 +26,10 @@ void enqueue(CUstream stream, std::function<void()> work);
 // Checks that these bytes are device memory, and aligned.
 void expect_on_device(const void* memory, size_t bytes, size_t alignment = 1);
 
+// Blocks run one at a time. So a cluster runs twice, and its blocks read what the others left in their shared
+// memory the first time. That is right only for kernels that do not read their own outputs.
 void run_grid(const StandInKernel& kernel, unsigned blocks, StandInIndex block_size, unsigned shared_bytes,
-              const void* parameters);
+              unsigned cluster, const void* parameters);
 
 double read(DType dtype, const void* data, int64_t index);
 void write(DType dtype, void* data, int64_t index, double value);

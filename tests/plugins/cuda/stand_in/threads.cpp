@@ -28,7 +28,7 @@ struct {
   StandInMachine machine;
   const StandInKernel* kernel;
   const void* parameters;
-  unsigned size, started, ended;
+  unsigned size, started, ended, pauses;
   Barrier whole, warps[kMostThreads / kWarp];
   StandInSlot slots[2][kMostThreads];
   ucontext_t scheduler;
@@ -39,17 +39,27 @@ unsigned thread_number() {
   return block.machine.thread.y * block.machine.block_size.x + block.machine.thread.x;
 }
 
+void await(const Barrier& at, unsigned generation) {
+  const StandInIndex self = block.machine.thread;
+  block.current->waits_at = &at;
+  block.current->generation = generation;
+  swapcontext(&block.current->context, &block.scheduler);
+  block.machine.thread = self;
+}
+
 void barrier(bool warp_only) {
   Barrier& at = warp_only ? block.warps[thread_number() / kWarp] : block.whole;
   if (++at.arrived == (warp_only ? kWarp : block.size)) {
     at = {0, at.generation + 1};
     return;
   }
-  const StandInIndex self = block.machine.thread;
-  block.current->waits_at = &at;
-  block.current->generation = at.generation;
-  swapcontext(&block.current->context, &block.scheduler);
-  block.machine.thread = self;
+  await(at, at.generation);
+}
+
+void pause() {
+  static const Barrier kOpen;
+  expect(++block.pauses < 1U << 26, "a thread waits for something that never comes");
+  await(kOpen, kOpen.generation + 1);
 }
 
 const StandInSlot* exchange(const StandInSlot& own) {
@@ -78,7 +88,7 @@ void resume(Fiber& fiber) {
 void run_block() {
   static std::vector<Fiber> fibers(kMostThreads);
   size_t used = 0;
-  for (block.started = block.ended = 0; block.started < block.size;) {
+  for (block.started = block.ended = block.pauses = 0; block.started < block.size;) {
     Fiber& fiber = fibers[used++];
     getcontext(&fiber.context);
     fiber.context.uc_stack = {.ss_sp = fiber.stack.get(), .ss_size = kStackBytes};
@@ -100,16 +110,31 @@ void run_block() {
 }  // namespace
 
 void run_grid(const StandInKernel& kernel, unsigned blocks, StandInIndex block_size, unsigned shared_bytes,
-              const void* parameters) {
+              unsigned cluster, const void* parameters) {
   block.kernel = &kernel;
   block.parameters = parameters;
   block.size = block_size.x * block_size.y;
   expect(block.size <= kMostThreads, "a block has at most 1024 threads");
+  expect(blocks % cluster == 0, "clusters must be whole");
   std::vector<char> shared;
-  for (unsigned number = 0; number < blocks; ++number) {
-    shared.assign(shared_bytes, -1);  // NaN in every float type
-    block.machine = {{}, {number, 0}, block_size, {blocks, 1}, barrier, exchange, shared.data()};
-    run_block();
+  std::vector<std::vector<char>> kept(cluster, std::vector<char>(shared_bytes));
+  std::vector<char*> neighbours(cluster);
+  for (unsigned rank = 0; rank < cluster; ++rank) neighbours[rank] = kept[rank].data();
+  for (unsigned first = 0; first < blocks; first += cluster) {
+    for (unsigned turn = 0; turn < (cluster > 1 ? 2 * cluster : 1); ++turn) {
+      shared.assign(shared_bytes, -1);  // NaN in every float type
+      block.machine = {{},
+                       {first + turn % cluster, 0},
+                       block_size,
+                       {blocks, 1},
+                       barrier,
+                       exchange,
+                       shared.data(),
+                       pause,
+                       neighbours.data()};
+      run_block();
+      std::ranges::copy(shared, neighbours[turn % cluster]);
+    }
   }
 }
 
