@@ -91,8 +91,9 @@ void window(Inference& n, Dim channels, const DimList& kernel) {
   for (size_t output = 0; output < n.node.outputs.size(); ++output) n.set_shape(dims, output);
 }
 
+template <size_t kWeights>
 void conv(Inference& n) {
-  const DimList& weights = n.shape(1);
+  const DimList& weights = n.shape(kWeights);
   expect(weights.size() > 2);
   window(n, weights[0], {weights.begin() + 2, weights.end()});
 }
@@ -295,7 +296,8 @@ const std::pair<const char*, Rule> kRules[] = {
      reduce},
     {"MatMul MatMulInteger", matmul},
     {"Gemm", gemm},
-    {"Conv ConvInteger", conv},
+    {"Conv ConvInteger", conv<1>},
+    {"QLinearConv", conv<3>},
     {"AveragePool LpPool MaxPool", pool},
     {"GlobalAveragePool GlobalLpPool GlobalMaxPool", global_pool},
     {"Reshape", reshape},

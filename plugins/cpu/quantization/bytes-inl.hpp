@@ -18,6 +18,9 @@ using WordTag = hn::RebindToSigned<FloatTag>;
 using Words = hn::Vec<WordTag>;
 inline constexpr WordTag kWords;
 inline constexpr hn::Rebind<uint8_t, FloatTag> kLaneBytes;
+inline constexpr hn::Repartition<uint8_t, FloatTag> kUnsignedBytes;
+using Bytes = hn::Vec<decltype(kUnsignedBytes)>;
+inline constexpr int64_t kByteLanes = 4 * kLanes;
 
 // Without AVX-512's masks a partial move is long, so it is compiled once and not at each use.
 template <class Tag>
@@ -33,7 +36,7 @@ HWY_NOINLINE void store_partly(hn::Vec<Tag> x, Tag tag, hn::TFromD<Tag>* to, int
 // As with floats, only the first `count` elements are touched.
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> load_some(Tag tag, const hn::TFromD<Tag>* from, int64_t count) {
-  if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(tag, from);
+  if (HWY_LIKELY(count >= static_cast<int64_t>(hn::MaxLanes(tag)))) return hn::LoadU(tag, from);
   if constexpr (kLanes == 16) {
     return hn::LoadN(tag, from, count);
   } else {
@@ -48,7 +51,7 @@ HWY_INLINE hn::Vec<Tag> load_some(Tag tag, Each<hn::TFromD<Tag>> from, int64_t c
 
 template <class Tag>
 HWY_INLINE void store_some(hn::Vec<Tag> x, Tag tag, hn::TFromD<Tag>* to, int64_t count) {
-  if (HWY_LIKELY(count >= kLanes)) {
+  if (HWY_LIKELY(count >= static_cast<int64_t>(hn::MaxLanes(tag)))) {
     hn::StoreU(x, tag, to);
   } else if constexpr (kLanes == 16) {
     hn::StoreN(x, tag, to, count);
@@ -63,15 +66,53 @@ HWY_INLINE Words widen(hn::Vec<decltype(kLaneBytes)> codes, bool is_signed) {
   return hn::Sub(hn::Xor(hn::PromoteTo(kWords, codes), sign), sign);
 }
 
-// The codes of saturate(round(x) + zero), with ties to even. NaN gives the lowest.
-HWY_INLINE auto to_codes(Floats x, Floats zero, bool is_signed) {
-  const Floats low = hn::Sub(splat(is_signed ? -128 : 0), zero);
-  const Floats clipped = at_most(hn::IfThenElse(hn::Gt(x, low), x, low), hn::Add(low, splat(255)));
-  // Adding this leaves no bits for a fraction, and the integer in the lowest ones.
-  const Floats rounder = splat(0x1.8p23F);
-  const hn::RebindToUnsigned<FloatTag> bits;
-  return hn::TruncateTo(kLaneBytes, hn::BitCast(bits, hn::Add(hn::Add(clipped, rounder), zero)));
-}
+// Adding this to a small number leaves no bits for a fraction, and the nearest integer in the lowest ones.
+inline constexpr float kRounder = 0x1.8p23F;
+
+// Turns numbers of steps into the codes of saturate(round(steps) + zero), with ties to even. NaN gives the
+// lowest.
+class Encoder {
+ public:
+  HWY_INLINE Encoder(Floats zero, bool is_signed)
+      : zero_(zero), low_(hn::Sub(splat(is_signed ? -128 : 0), zero)), high_(hn::Add(low_, splat(255))) {}
+
+  // Also clips the steps to [low, high].
+  HWY_INLINE void clip_to(float low, float high) {
+    const Floats top = saturate(splat(high));
+    low_ = saturate(splat(low));
+    high_ = top;
+  }
+
+  // The steps that the codes would stand for.
+  HWY_INLINE Floats round(Floats steps) const { return hn::Sub(biased(steps), splat(kRounder)); }
+
+  HWY_INLINE auto codes(Floats steps) const {
+    return hn::TruncateTo(kLaneBytes, hn::BitCast(kBits, hn::Add(biased(steps), zero_)));
+  }
+
+  // A whole vector of codes, from steps(0) to steps(3). All lanes must have the same zero point.
+  template <class Steps>
+  HWY_INLINE Bytes four_vectors(const Steps& steps) const {
+    const hn::Repartition<uint16_t, FloatTag> halves;
+    const auto pair = [&](int first) HWY_ATTR {
+      return hn::OrderedTruncate2To(halves, hn::BitCast(kBits, biased(steps(first))),
+                                    hn::BitCast(kBits, biased(steps(first + 1))));
+    };
+    const Bytes zero = hn::Broadcast<0>(hn::BitCast(kUnsignedBytes, hn::Add(zero_, splat(kRounder))));
+    return hn::Add(hn::OrderedTruncate2To(kUnsignedBytes, pair(0), pair(2)), zero);
+  }
+
+ private:
+  static constexpr hn::RebindToUnsigned<FloatTag> kBits{};
+
+  // x86 returns its second operand for NaN.
+  HWY_INLINE Floats saturate(Floats x) const {
+    return hn::Min(HWY_ARCH_X86 ? hn::Max(x, low_) : hn::IfThenElse(hn::Gt(x, low_), x, low_), high_);
+  }
+  HWY_INLINE Floats biased(Floats steps) const { return hn::Add(saturate(steps), splat(kRounder)); }
+
+  Floats zero_, low_, high_;
+};
 
 }  // namespace keel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -18,11 +18,20 @@ namespace keel::cpu::HWY_NAMESPACE {
 
 // It divides, because multiplying by the reciprocal moves values across ties.
 void quantize_run(const float* x, int64_t count, ByteScaling scaling, uint8_t* y) {
-  for (int64_t i = 0; i < count; i += kLanes) {
+  int64_t i = 0;
+  if (scaling.scale.step == 0 && scaling.zero.step == 0) {
+    const Encoder encoder(splat(scaling.zero[0]), scaling.is_signed);
+    const Floats scale = splat(scaling.scale[0]);
+    for (; i + kByteLanes <= count; i += kByteLanes) {
+      const auto steps = [&](int v) HWY_ATTR { return hn::Div(load(x + i + v * kLanes), scale); };
+      hn::StoreU(encoder.four_vectors(steps), kUnsignedBytes, y + i);
+    }
+  }
+  for (; i < count; i += kLanes) {
     const int64_t left = count - i;
     const Floats steps = hn::Div(load(x + i, left), load_some(kFloats, scaling.scale.from(i), left));
     const Floats zero = load_some(kFloats, scaling.zero.from(i), left);
-    store_some(to_codes(steps, zero, scaling.is_signed), kLaneBytes, y + i, left);
+    store_some(Encoder(zero, scaling.is_signed).codes(steps), kLaneBytes, y + i, left);
   }
 }
 
@@ -36,24 +45,29 @@ void dequantize_run(const uint8_t* x, int64_t count, ByteScaling scaling, float*
 }
 
 void shift_run(const uint8_t* x, int64_t count, uint8_t* y) {
-  const hn::ScalableTag<uint8_t> bytes;
   int64_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    hn::StoreU(hn::Xor(hn::LoadU(bytes, x + i), hn::Set(bytes, 128)), bytes, y + i);
+  for (; i + kByteLanes <= count; i += kByteLanes) {
+    hn::StoreU(hn::Xor(hn::LoadU(kUnsignedBytes, x + i), hn::Set(kUnsignedBytes, 128)), kUnsignedBytes,
+               y + i);
   }
   for (; i < count; ++i) y[i] = x[i] ^ 128;
 }
 
 // The least and the greatest of the elements and zero.
 std::array<float, 2> range_of(const float* x, int64_t count) {
-  Floats low = splat(0);
-  Floats high = splat(0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Floats value = load(x + i, count - i);
-    low = at_most(low, value);
-    high = at_least(high, value);
+  // Two chains of each hide the latency of a comparison.
+  Floats low[2] = {splat(0), splat(0)}, high[2] = {splat(0), splat(0)};
+  const auto include = [&](int chain, Floats value) HWY_ATTR {
+    low[chain] = at_most(low[chain], value);
+    high[chain] = at_least(high[chain], value);
+  };
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    include(0, load(x + i));
+    include(1, load(x + i + kLanes));
   }
-  return {hn::ReduceMin(kFloats, low), hn::ReduceMax(kFloats, high)};
+  for (; i < count; i += kLanes) include(0, load(x + i, count - i));
+  return {hn::ReduceMin(kFloats, hn::Min(low[0], low[1])), hn::ReduceMax(kFloats, hn::Max(high[0], high[1]))};
 }
 
 }  // namespace keel::cpu::HWY_NAMESPACE

@@ -2,12 +2,12 @@
 //   sum (a - za)(b - zb) = sum ab - zb sum a - za (sum b - depth zb)
 #include "quantization/integer_gemm.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
-
-#include "simd/activation.hpp"
 
 // The provider's targets, and for this file alone AVX3_DL, which has VNNI.
 #define HWY_DISABLED_TARGETS \
@@ -19,55 +19,97 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "quantization/bytes-inl.hpp"
+#include "quantization/integer_output-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::Repartition<uint8_t, WordTag> kUnsignedBytes;
 constexpr hn::Repartition<int8_t, WordTag> kSignedBytes;
 constexpr int64_t kQuadBytes = kStripColumns * kQuad;
-constexpr int64_t kSumsStride = IntegerBlock::kMostColumns;
 
 // Without VNNI, Highway widens both operands to 16 bits, which takes registers from the sums.
 constexpr int kRows = HWY_TARGET == HWY_AVX3_DL ? 6 : (kLanes == 4 ? 2 : 4);
 constexpr int kStrips = kLanes == kStripColumns ? 4 : 1;
 
-template <int kTileRows, int kTileStrips>
-void multiply_tile(const uint8_t* a, int64_t a_stride, const int8_t* b, int64_t quads, int32_t* sums) {
+// Vector `v` of the columns in the strips at `b`.
+HWY_INLINE auto load_columns(const int8_t* b, int64_t strip_bytes, int64_t v) {
   constexpr int kPerStrip = kStripColumns / kLanes;
-  constexpr int kVectors = kTileStrips * kPerStrip;
-  const int64_t strip_bytes = (quads + 1) * kQuadBytes;
-  Words tile[kTileRows * kVectors];
+  return hn::Load(kSignedBytes, b + v / kPerStrip * strip_bytes + v % kPerStrip * kByteLanes);
+}
+
+// Left alone, GCC 12 keeps a second copy of each sum in another vector type, and spills them all.
+HWY_INLINE void keep_in_register([[maybe_unused]] Words& sum) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86
+  asm("" : "+v"(sum.raw));
+#endif
+}
+
+// A few rows of a block, on their way through the multiplier.
+struct Tile {
+  HWY_ALIGN int32_t sums[kRows * kPanelColumns];
+  HWY_ALIGN int32_t start[kPanelColumns];  // what every row's sums start from
+  const uint8_t* rows[kRows];
+  sdk::Ints runs;
+  int64_t run_length;
+  const int8_t* panel;
+  int64_t strip_bytes;
+  // Each quad prefetches at one address, so that the next panel arrives at an even pace.
+  const int8_t* upcoming;
+  int64_t upcoming_step;
+};
+
+template <int kTileRows, int kTileStrips>
+void multiply_tile(Tile& tile, int64_t strip) {
+  constexpr int kVectors = kTileStrips * kStripColumns / kLanes;
+  const int64_t strip_bytes = tile.strip_bytes, column = strip * kStripColumns;
+  const int8_t* b = tile.panel + strip * strip_bytes;
+  const int8_t* upcoming = tile.upcoming;
+  Words sums[kTileRows * kVectors];
   HWY_UNROLL(24)
-  for (Words& sum : tile) sum = hn::Zero(kWords);
-  for (int64_t quad = 0; quad < quads; ++quad, a += kQuad, b += kQuadBytes) {
+  for (int i = 0; i < kTileRows * kVectors; ++i) {
+    sums[i] = hn::Load(kWords, tile.start + column + i % kVectors * kLanes);
+  }
+  const int64_t* run = tile.runs.data();
+  int64_t at = *run, end = at + tile.run_length;
+  for (;; b += kQuadBytes, upcoming += tile.upcoming_step) {
+    hwy::Prefetch(upcoming);
     hn::Vec<decltype(kSignedBytes)> weights[kVectors];
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) {
-      weights[v] = hn::Load(kSignedBytes, b + v / kPerStrip * strip_bytes + v % kPerStrip * kLanes * kQuad);
-    }
+    for (int v = 0; v < kVectors; ++v) weights[v] = load_columns(b, strip_bytes, v);
     HWY_UNROLL(6)
     for (int row = 0; row < kTileRows; ++row) {
       int32_t four = 0;
-      std::memcpy(&four, a + row * a_stride, kQuad);
+      std::memcpy(&four, tile.rows[row] + at, kQuad);
       const auto inputs = hn::BitCast(kUnsignedBytes, hn::Set(kWords, four));
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
-        Words& sum = tile[row * kVectors + v];
+        Words& sum = sums[row * kVectors + v];
         sum = hn::SumOfMulQuadAccumulate(kWords, inputs, weights[v], sum);
+        keep_in_register(sum);
       }
     }
+    at += kQuad;
+    if (HWY_LIKELY(at < end)) continue;
+    if (++run == std::to_address(tile.runs.end())) break;
+    at = *run;
+    end = at + tile.run_length;
   }
+  tile.upcoming = upcoming + tile.upcoming_step;
   HWY_UNROLL(24)
   for (int i = 0; i < kTileRows * kVectors; ++i) {
-    hn::Store(tile[i], kWords, sums + i / kVectors * kSumsStride + i % kVectors * kLanes);
+    hn::Store(sums[i], kWords, tile.sums + i / kVectors * kPanelColumns + column + i % kVectors * kLanes);
   }
 }
 
-// Two small tiles serve for the rows that are left over, to keep the code small.
-constexpr std::array kHeights{kRows, 2, 1};
+// Tiles that are one row lower take up a block's remainder. Two small ones serve blocks too low for that.
+constexpr std::array kHeights{kRows, kRows - 1, std::min(2, kRows - 1), 1};
+
+size_t tile_for(int64_t rows) {
+  const int64_t excess = (kRows - rows % kRows) % kRows;
+  if (rows >= kRows) return excess > 0 && rows == excess * (kRows - 1) ? 1 : 0;
+  return rows == kRows - 1 ? 1 : (rows >= 2 ? 2 : 3);
+}
 
 template <size_t... kIndex>
 constexpr auto make_tiles(std::index_sequence<kIndex...>) {
@@ -76,86 +118,92 @@ constexpr auto make_tiles(std::index_sequence<kIndex...>) {
 
 constexpr auto kTiles = make_tiles(std::make_index_sequence<kHeights.size() * kStrips>());
 
-int32_t sum_of_row(const uint8_t* a, int64_t depth) {
-  const hn::Repartition<uint64_t, WordTag> wide;
-  auto sums = hn::Zero(wide);
-  int64_t i = 0;
-  for (; i + kLanes * kQuad <= depth; i += kLanes * kQuad) {
-    sums = hn::Add(sums, hn::SumsOf8(hn::LoadU(kUnsignedBytes, a + i)));
-  }
-  uint64_t sum = hn::ReduceSum(wide, sums);
-  for (; i < depth; ++i) sum += a[i];
-  return static_cast<int32_t>(sum);
-}
-
-// Takes the zero points' share out of the sums of a block.
-void correct(const IntegerGemm& product, const IntegerBlock& block, int32_t* sums) {
-  const PackedBytes& b = product.b;
-  int32_t row_sums[IntegerBlock::kMostRows];
-  bool has_row_sums = false;
+// All of the tile's rows. An input's upper half is zero, so a product of pairs is one of int32.
+void multiply_depthwise(Tile& tile, const IntegerBlock& block) {
+  const hn::Repartition<int16_t, WordTag> halves;
   for (int64_t j = 0; j < block.columns; j += kLanes) {
-    const int64_t column = block.column + j;
-    const auto codes = load_some(kLaneBytes, product.b_zero.from(column), block.columns - j);
-    const Words b_zero = hn::Sub(widen(codes, b.was_signed), hn::Set(kWords, b.was_signed ? 0 : 128));
-    const bool is_symmetric = hn::AllTrue(kWords, hn::Eq(b_zero, hn::Zero(kWords)));
-    if (!is_symmetric && !std::exchange(has_row_sums, true)) {
-      for (int64_t i = 0; i < block.rows; ++i) {
-        row_sums[i] = sum_of_row(product.a + (block.row + i) * product.a_stride, b.depth);
+    Words sums[kRows];
+    HWY_UNROLL(6)
+    for (Words& sum : sums) sum = hn::Load(kWords, tile.start + j);
+    const int8_t* b = tile.panel;
+    for (const int64_t run : tile.runs) {
+      const auto weights = hn::BitCast(halves, load_columns(b, tile.strip_bytes, j / kLanes));
+      b += kQuadBytes;
+      HWY_UNROLL(6)
+      for (int row = 0; row < kRows; ++row) {
+        const Words inputs =
+            hn::PromoteTo(kWords, hn::LoadU(kLaneBytes, tile.rows[row] + run + block.column + j));
+        sums[row] = hn::Add(sums[row], hn::WidenMulPairwiseAdd(kWords, hn::BitCast(halves, inputs), weights));
       }
     }
-    const int8_t* end = b.data + (column / kStripColumns + 1) * b.strip_bytes();
-    const Words column_sums =
-        hn::BitCast(kWords, hn::Load(kSignedBytes, end - kQuadBytes + column % kStripColumns * kQuad));
-    const Words centred = hn::NegMulAdd(b_zero, hn::Set(kWords, static_cast<int32_t>(b.depth)), column_sums);
-    for (int64_t i = 0; i < block.rows; ++i) {
-      const int32_t a_zero = product.a_zero[block.row + i] ^ (product.a_was_signed ? 128 : 0);
-      Words sum =
-          hn::NegMulAdd(hn::Set(kWords, a_zero), centred, hn::Load(kWords, sums + i * kSumsStride + j));
-      if (!is_symmetric) sum = hn::NegMulAdd(hn::Set(kWords, row_sums[i]), b_zero, sum);
-      hn::Store(sum, kWords, sums + i * kSumsStride + j);
-    }
+    HWY_UNROLL(6)
+    for (int row = 0; row < kRows; ++row) hn::Store(sums[row], kWords, tile.sums + row * kPanelColumns + j);
   }
 }
 
-// The arguments are copies, so that the compiler knows that no store changes them.
-HWY_NOINLINE void finish(IntegerOutput out, IntegerBlock block, const int32_t* sums) {
-  const bool is_signed = out.dtype == sdk::DType::kInt8;
-  const Floats zero = splat(is_signed ? static_cast<int8_t>(out.output_zero) : out.output_zero);
-  const int64_t corner = block.row * out.stride + block.column;
-  for (int64_t j = 0; j < block.columns; j += kLanes) {
-    const int64_t column = block.column + j;
-    const int64_t left = block.columns - j;
-    const Floats column_scale = load_some(kFloats, out.column_scale.from(column), left);
-    const Floats bias = hn::Div(load_some(kFloats, out.bias.from(column), left), splat(out.output_scale));
-    Words addend = hn::Zero(kWords);
-    Floats scale = column_scale;
-    for (int64_t i = 0; i < block.rows; ++i) {
-      const int64_t row = block.row + i;
-      if (i == 0 || out.addend_stride != 0) {
-        const Each<int32_t> addends{out.addend.data + row * out.addend_stride, out.addend.step};
-        addend = load_some(kWords, addends.from(column), left);
-      }
-      if (i == 0 || out.row_scale.step != 0) {
-        scale =
-            hn::Div(hn::Mul(splat(out.alpha * out.row_scale[row]), column_scale), splat(out.output_scale));
-      }
-      const Words sum = hn::Add(hn::Load(kWords, sums + i * kSumsStride + j), addend);
-      const int64_t at = corner + i * out.stride + j;
-      const Floats real = hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, bias);
-      if (out.dtype == sdk::DType::kFloat32) {
-        store_some(real, kFloats, static_cast<float*>(out.data) + at, left);
-      } else if (out.dtype == sdk::DType::kInt32) {
-        store_some(sum, kWords, static_cast<int32_t*>(out.data) + at, left);
-      } else {
-        store_some(to_codes(real, zero, is_signed), kLaneBytes, static_cast<uint8_t*>(out.data) + at, left);
-      }
+// The share of the zero points and the addend in a block's sums.
+class Offsets {
+ public:
+  // Writes the part that all rows have in common to `start`.
+  Offsets(const IntegerGemm& product, const IntegerBlock& block, int32_t* start)
+      : product_(product), block_(block) {
+    const PackedBytes& b = product.b;
+    const int8_t* const ends = b.panel(block.column).data() + b.quads() * kQuadBytes;
+    const Words depth = hn::Set(kWords, static_cast<int32_t>(product.runs.size() * product.run_length));
+    std::fill_n(start, kPanelColumns, 0);
+    for (int64_t j = 0; j < block.columns; j += kLanes) {
+      const int64_t left = block.columns - j;
+      const auto codes = load_some(kLaneBytes, product.b_zero.from(block.column + j), left);
+      const Words b_zero = hn::Sub(widen(codes, b.was_signed), hn::Set(kWords, b.was_signed ? 0 : 128));
+      const auto is_off = hn::And(hn::Ne(b_zero, hn::Zero(kWords)), hn::FirstN(kWords, left));
+      is_symmetric_ = is_symmetric_ && hn::AllFalse(kWords, is_off);
+      const Words sums = hn::BitCast(kWords, load_columns(ends, b.strip_bytes(), j / kLanes));
+      hn::Store(b_zero, kWords, b_zero_ + j);
+      hn::Store(hn::NegMulAdd(b_zero, depth, sums), kWords, centred_ + j);
+      if (!varies()) hn::Store(of_row(0, j), kWords, start + j);
     }
   }
-  if (out.activation.kind != Activation::kNone) {
-    float* const results = static_cast<float*>(out.data) + corner;
-    activate(out.activation, results, results, block.columns, block.rows, out.stride);
+
+  bool is_all_in_start() const { return is_symmetric_ && !varies(); }
+
+  // Adds the rest to the sums of the row that starts at `a`.
+  void add_rest(int64_t row, const uint8_t* a, int32_t* sums) const {
+    const Words row_sum = hn::Set(kWords, is_symmetric_ ? 0 : sum_of_row(a));
+    for (int64_t j = 0; j < block_.columns; j += kLanes) {
+      const Words sum = hn::NegMulAdd(row_sum, hn::Load(kWords, b_zero_ + j), hn::Load(kWords, sums + j));
+      hn::Store(varies() ? hn::Add(sum, of_row(row, j)) : sum, kWords, sums + j);
+    }
   }
-}
+
+ private:
+  bool varies() const { return product_.a_zero.step != 0 || product_.output.addend_stride != 0; }
+
+  Words of_row(int64_t row, int64_t j) const {
+    const IntegerOutput& output = product_.output;
+    const Each<int32_t> addends{output.addend.data + row * output.addend_stride, output.addend.step};
+    const int32_t a_zero = product_.a_zero[row] ^ (product_.a_was_signed ? 128 : 0);
+    return hn::NegMulAdd(hn::Set(kWords, a_zero), hn::Load(kWords, centred_ + j),
+                         load_some(kWords, addends.from(block_.column + j), block_.columns - j));
+  }
+
+  int32_t sum_of_row(const uint8_t* a) const {
+    const hn::Repartition<uint64_t, WordTag> wide;
+    const int64_t length = product_.run_length;
+    auto sums = hn::Zero(wide);
+    for (const int64_t run : product_.runs) {
+      for (int64_t i = 0; i < length; i += kByteLanes) {
+        sums = hn::Add(sums, hn::SumsOf8(load_some(kUnsignedBytes, a + run + i, length - i)));
+      }
+    }
+    return static_cast<int32_t>(hn::ReduceSum(wide, sums));
+  }
+
+  HWY_ALIGN int32_t b_zero_[kPanelColumns];
+  HWY_ALIGN int32_t centred_[kPanelColumns];  // sum b - depth zb
+  const IntegerGemm& product_;
+  const IntegerBlock& block_;
+  bool is_symmetric_ = true;
+};
 
 }  // namespace
 
@@ -200,36 +248,45 @@ void pack_one_strip(const ByteMatrix& b, int64_t strip, int8_t* to) {
 }
 
 void multiply_one_block(const IntegerGemm& product, const IntegerBlock& block) {
-  HWY_ALIGN int32_t sums[IntegerBlock::kMostRows * kSumsStride];
   const int64_t strips = sdk::ceil_div(block.columns, kStripColumns);
-  for (int64_t strip = 0; strip < strips; strip += kStrips) {
-    const int8_t* b = product.b.data + (block.column / kStripColumns + strip) * product.b.strip_bytes();
-    for (int64_t row = 0, size = 0; row < block.rows; row += kHeights[size]) {
-      while (kHeights[size] > block.rows - row) ++size;
-      kTiles[size * kStrips + std::min<int64_t>(kStrips, strips - strip) - 1](
-          product.a + (block.row + row) * product.a_stride, product.a_stride, b, product.b.quads(),
-          sums + row * kSumsStride + strip * kStripColumns);
-    }
-  }
-  correct(product, block, sums);
-  finish(product.output, block, sums);
-}
+  const int64_t steps = sdk::ceil_div(block.rows, kRows) * sdk::ceil_div(strips, kStrips) * product.b.quads();
+  Tile tile;
+  tile.runs = product.runs;
+  tile.run_length = product.run_length;
+  tile.panel = product.b.panel(block.column).data();
+  tile.strip_bytes = product.b.strip_bytes();
+  tile.upcoming = block.upcoming.empty() ? tile.panel : block.upcoming.data();
+  tile.upcoming_step = std::min(kQuadBytes, sdk::ceil_div(std::ssize(block.upcoming), steps + 1));
+  const Offsets offsets(product, block, tile.start);
+  // The epilogue may read a whole panel.
+  if (block.columns < kPanelColumns)
+    std::fill_n(tile.sums, std::min<int64_t>(kRows, block.rows) * kPanelColumns, 0);
+  Epilogue epilogue(product.output, block);
 
-void multiply_one_pixel(const DepthwisePixel& pixel, const IntegerOutput& output) {
-  const hn::Rebind<int16_t, WordTag> halves;
-  HWY_ALIGN int32_t sums[kSumsStride];
-  for (int64_t first = 0; first < pixel.channels; first += kSumsStride) {
-    const int64_t columns = std::min(kSumsStride, pixel.channels - first);
-    for (int64_t j = 0; j < columns; j += kLanes) {
-      Words sum = hn::Zero(kWords);
-      for (int64_t tap = 0, at = first + j; tap < pixel.taps; ++tap, at += pixel.channels) {
-        const Words input = hn::PromoteTo(kWords, load_some(kLaneBytes, pixel.input + at, columns - j));
-        const Words weight = hn::PromoteTo(kWords, load_some(halves, pixel.weights + at, columns - j));
-        sum = hn::MulAdd(hn::Sub(input, hn::Set(kWords, pixel.input_zero)), weight, sum);
-      }
-      hn::Store(sum, kWords, sums + j);
+  for (int64_t done = 0, rows = 0; done < block.rows; done += rows) {
+    const size_t kind = tile_for(block.rows - done);
+    const int64_t first = block.row + done;
+    rows = product.is_depthwise ? std::min<int64_t>(kRows, block.rows - done) : kHeights[kind];
+    for (int64_t i = 0; i < kRows; ++i) {
+      const int64_t row = done + std::min(i, rows - 1);
+      tile.rows[i] =
+          product.a + (block.row_offsets ? block.row_offsets[row] : (block.row + row) * product.a_stride);
     }
-    finish(output, {.rows = 1, .column = first, .columns = columns}, sums);
+    epilogue.prefetch(first, rows);
+    if (product.is_depthwise) {
+      multiply_depthwise(tile, block);
+    } else if (steps == 0) {
+      for (int64_t i = 0; i < rows; ++i)
+        std::copy_n(tile.start, kPanelColumns, tile.sums + i * kPanelColumns);
+    } else {
+      for (int64_t strip = 0; strip < strips; strip += kStrips) {
+        kTiles[kind * kStrips + std::min<int64_t>(kStrips, strips - strip) - 1](tile, strip);
+      }
+    }
+    for (int64_t i = 0; i < rows && !offsets.is_all_in_start(); ++i) {
+      offsets.add_rest(first + i, tile.rows[i], tile.sums + i * kPanelColumns);
+    }
+    epilogue.write(first, rows, tile.sums);
   }
 }
 
@@ -241,7 +298,6 @@ namespace keel::cpu {
 
 HWY_EXPORT(pack_one_strip);
 HWY_EXPORT(multiply_one_block);
-HWY_EXPORT(multiply_one_pixel);
 
 void pack_strip(const ByteMatrix& b, int64_t strip, int8_t* to) {
   HWY_DYNAMIC_DISPATCH(pack_one_strip)(b, strip, to);
@@ -249,10 +305,6 @@ void pack_strip(const ByteMatrix& b, int64_t strip, int8_t* to) {
 
 void multiply_block(const IntegerGemm& product, const IntegerBlock& block) {
   HWY_DYNAMIC_DISPATCH(multiply_one_block)(product, block);
-}
-
-void multiply_depthwise(const DepthwisePixel& pixel, const IntegerOutput& output) {
-  HWY_DYNAMIC_DISPATCH(multiply_one_pixel)(pixel, output);
 }
 
 }  // namespace keel::cpu

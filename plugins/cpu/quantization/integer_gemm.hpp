@@ -2,8 +2,10 @@
 // wraps around if int32 cannot hold it.
 #pragma once
 
+#include <algorithm>
 #include <keel/sdk/activation.hpp>
 #include <keel/sdk/dims.hpp>
+#include <memory>
 
 #include "quantization/each.hpp"
 
@@ -12,6 +14,7 @@ namespace keel::cpu {
 // The multiplier takes four elements of a row of A, and of a column of B, at once.
 inline constexpr int64_t kQuad = 4;
 inline constexpr int64_t kStripColumns = 16;
+inline constexpr int64_t kPanelColumns = 4 * kStripColumns;
 
 // int8 or uint8 in any layout: element (i, j) is data[i * row_stride + j * column_stride].
 struct ByteMatrix {
@@ -35,13 +38,38 @@ struct PackedBytes {
   int64_t strips() const { return sdk::ceil_div(columns, kStripColumns); }
   int64_t strip_bytes() const { return (quads() + 1) * kStripColumns * kQuad; }
   int64_t bytes() const { return strips() * strip_bytes(); }
+  // The strips of the panel that starts at `column`.
+  std::span<const int8_t> panel(int64_t column) const {
+    const int64_t count = sdk::ceil_div(std::min(kPanelColumns, columns - column), kStripColumns);
+    return {data + column / kStripColumns * strip_bytes(), static_cast<size_t>(count * strip_bytes())};
+  }
+};
+
+// Tells each kernel which weights the one after it reads, so that it can end by prefetching them.
+class WeightChain {
+ public:
+  // The result is empty until the next call.
+  std::shared_ptr<const PackedBytes> append(const PackedBytes& weights) {
+    if (next_) *next_ = weights;
+    next_ = std::make_shared<PackedBytes>();
+    return next_;
+  }
+
+ private:
+  std::shared_ptr<PackedBytes> next_;
 };
 
 // Writes one strip of `b` at `to`, which is 64-byte aligned.
 void pack_strip(const ByteMatrix& b, int64_t strip, int8_t* to);
 
+// A code stands for (code - zero) * scale.
+struct ByteCoding {
+  float scale = 1;
+  uint8_t zero = 0;
+};
+
 // What becomes of the sums. int32 gets sum + addend; float32 gets activation(that * scales + bias); an 8-bit
-// type gets saturate(round((that * scales + bias) / output_scale) + output_zero).
+// type gets that quantised by `coding`, and allows no activation but a clip.
 struct IntegerOutput {
   sdk::DType dtype = sdk::DType::kInt32;
   void* data = nullptr;
@@ -53,14 +81,25 @@ struct IntegerOutput {
   Each<float> column_scale = Each<float>::ones();
   Each<float> bias;
   sdk::Activation activation;
-  float output_scale = 1;
-  uint8_t output_zero = 0;
+  ByteCoding coding;
+  // Codes of the output's type and layout, which may be the output's memory. They are added to the quantised
+  // product before the activation, and the sum is quantised in turn.
+  const uint8_t* residual = nullptr;
+  ByteCoding residual_coding, sum_coding;
 };
 
-// A is uint8, and each row is readable up to a whole quad. Zero points are codes of the operands' own types.
+// A is uint8, and is read where it lies: a row is made of runs, each `run_length` long and readable up to a
+// whole quad. B has zeros for that excess. Zero points are codes of the operands' own types.
 struct IntegerGemm {
+  static constexpr int64_t kOneRun[] = {0};
+
   const uint8_t* a = nullptr;
   int64_t a_stride = 0;
+  sdk::Ints runs = kOneRun;  // their offsets from the start of a row
+  int64_t run_length = 0;
+  // Column j then takes only element j of each run, which is readable up to a whole strip. In B, an int32
+  // stands in place of each quad, and has its zero point subtracted.
+  bool is_depthwise = false;
   bool a_was_signed = false;  // and has been shifted up by 128
   Each<uint8_t> a_zero;
   PackedBytes b;
@@ -68,37 +107,39 @@ struct IntegerGemm {
   IntegerOutput output;
 };
 
-// A rectangle of the result. Its first column is a multiple of kMostColumns.
+// Some rows of one panel of the result.
 struct IntegerBlock {
-  static constexpr int64_t kMostRows = 48;
-  static constexpr int64_t kMostColumns = 64;
-
-  // The height of equal bands, about a multiple of `threads` of them, that cover `rows`.
-  static int64_t band_rows(int64_t rows, int threads) {
-    constexpr int64_t kWholeTiles = 12;  // on every instruction set
-    const int64_t bands = sdk::round_up(sdk::ceil_div(rows, kMostRows), threads);
-    return rows == 0 ? kMostRows : sdk::round_up(sdk::ceil_div(rows, bands), kWholeTiles);
-  }
+  static constexpr int64_t kMostRows = 192;
 
   int64_t row = 0;
   int64_t rows = 0;
   int64_t column = 0;
   int64_t columns = 0;
+  std::span<const int8_t> upcoming;      // prefetched meanwhile, and never read
+  const int64_t* row_offsets = nullptr;  // where each of these rows starts in A, if not at its stride
+};
+
+// Cuts a result into blocks, in the order in which threads should share them out.
+class IntegerBlocks {
+ public:
+  // Multiplications that repay a second thread: a few microseconds' worth.
+  static constexpr int64_t kParallelWork = 1 << 17;
+
+  IntegerBlocks() = default;
+  IntegerBlocks(int64_t rows, int64_t columns, int threads);
+
+  int64_t count() const { return bands_ * panels_; }
+  // `next` is the B of the following kernel, or null.
+  IntegerBlock at(int64_t index, const PackedBytes& b, const PackedBytes* next) const;
+
+ private:
+  int64_t panel_of(int64_t index) const { return by_rows_ ? index % panels_ : index / bands_; }
+
+  int64_t rows_ = 0, bands_ = 0, panels_ = 0, threads_ = 1;
+  bool by_rows_ = false;
 };
 
 // On the calling thread.
 void multiply_block(const IntegerGemm& product, const IntegerBlock& block);
-
-// One pixel of a depthwise convolution, as a block of one row. Tap t of channel c is input[t * channels + c],
-// shifted like A, and weights[t * channels + c], with its zero point already subtracted.
-struct DepthwisePixel {
-  const uint8_t* input = nullptr;
-  int32_t input_zero = 0;
-  const int16_t* weights = nullptr;
-  int64_t taps = 0;
-  int64_t channels = 0;
-};
-
-void multiply_depthwise(const DepthwisePixel& pixel, const IntegerOutput& output);
 
 }  // namespace keel::cpu

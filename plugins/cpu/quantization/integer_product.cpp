@@ -12,8 +12,7 @@ namespace {
 
 using Spread = IntegerProduct::Spread;
 
-// Multiplications that repay a second thread: a few microseconds' worth.
-constexpr int64_t kParallelWork = 1 << 17;
+constexpr int64_t kParallelWork = IntegerBlocks::kParallelWork;
 
 // `dims` are an input's batch dimensions, and `unit` is the size of what follows them.
 Ints batch_strides(Shapes& shapes, Ints dims, Ints batch, int64_t unit) {
@@ -39,21 +38,12 @@ Spread spread_of(Shapes& shapes, size_t port, const ProductShape& shape, bool ov
   return {batch_strides(shapes, batch, shape.batch, length), length == 1 ? 0 : 1};
 }
 
-void cut_into_tasks(IntegerProduct::Plan& plan, int threads) {
-  const ProductShape& shape = plan.shape;
-  // Threads that share out the rows each read all of B. If they share out the columns, half of the results
-  // change cores before the next kernel reads them.
-  plan.by_rows = shape.rows * sizeof(float) >= shape.depth;
-  plan.band_rows = IntegerBlock::band_rows(shape.rows, plan.by_rows ? threads : 1);
-  plan.bands = ceil_div(shape.rows, plan.band_rows);
-  plan.groups = ceil_div(shape.columns, IntegerBlock::kMostColumns);
-}
-
 }  // namespace
 
-IntegerProduct::IntegerProduct(Setup& node, const IntegerPorts& ports, Edge b, const Activation& activation)
+IntegerProduct::IntegerProduct(Setup& node, const IntegerPorts& ports, Edge b, const Activation& activation,
+                               WeightChain& chain)
     : rule_(node), ports_(ports), activation_(activation), b_is_signed_(b.dtype() == DType::kInt8) {
-  rule_.is_gemm = node.op_type() == "QGemm";
+  rule_.is_gemm = rule_.is_gemm || node.op_type() == "QGemm";
   if (!b.is_constant()) return;
   const WeightReader weights(node.builder(), b);
   const Ints dims = weights.dims();
@@ -67,6 +57,9 @@ IntegerProduct::IntegerProduct(Setup& node, const IntegerPorts& ports, Edge b, c
     self.pack(&whole, self.packed_->data<int8_t>(), threads);
   };
   weights.schedule({1, bytes, static_cast<size_t>(product(dims)), task});
+  PackedBytes form = packed_form(dims);
+  form.data = packed_->data<int8_t>();
+  next_ = chain.append(form);
   node.shape_only(ports.b);
 }
 
@@ -135,7 +128,9 @@ IntegerProduct::Plan IntegerProduct::prepare(Shapes& shapes) const {
     shape.rows *= product(shape.batch);
     shape.batch = {};
   }
-  cut_into_tasks(plan, shapes.thread_count());
+  plan.is_parallel = product(shape.output) >= kParallelWork / (shape.depth + 1);
+  const bool shares_matrices = plan.is_parallel && product(shape.batch) < shapes.thread_count();
+  plan.blocks = IntegerBlocks(shape.rows, shape.columns, shares_matrices ? shapes.thread_count() : 1);
   return plan;
 }
 
@@ -189,6 +184,7 @@ void IntegerProduct::run(const Plan& plan, Frame& frame) const {
   IntegerGemm first{
       .a = a.data<uint8_t>(),
       .a_stride = plan.a_stride,
+      .run_length = shape.depth,
       .a_was_signed = a.dtype() == DType::kInt8,
       .b = {packed_ ? packed_->data<int8_t>() : nullptr, shape.depth, shape.columns, b_is_signed_},
       .output = {.dtype = y.dtype(),
@@ -201,8 +197,8 @@ void IntegerProduct::run(const Plan& plan, Frame& frame) const {
   if (const Tensor addend = frame.input(ports_.addend))
     output.addend = {addend.data<int32_t>(), plan.addend_step};
   if (const Tensor bias = frame.input(ports_.bias)) output.bias = {bias.data<float>(), 1};
-  if (const Tensor scale = frame.input(ports_.y_scale)) output.output_scale = *scale.data<float>();
-  if (const Tensor zero = frame.input(ports_.y_zero)) output.output_zero = *zero.data<uint8_t>();
+  if (const Tensor scale = frame.input(ports_.y_scale)) output.coding.scale = *scale.data<float>();
+  if (const Tensor zero = frame.input(ports_.y_zero)) output.coding.zero = *zero.data<uint8_t>();
 
   DynamicScaling dynamic;
   if (a.dtype() == DType::kFloat32) {
@@ -221,16 +217,11 @@ void IntegerProduct::run(const Plan& plan, Frame& frame) const {
     first.b.data = frame.workspace<int8_t>(plan.packed);
   }
 
-  const int64_t blocks = plan.bands * plan.groups;
-  const Threads threads = y.count() < kParallelWork / (shape.depth + 1) ? Threads() : frame.threads();
+  const int64_t blocks = plan.blocks.count();
+  const Threads threads = plan.is_parallel ? frame.threads() : Threads();
   threads.parallel_for(product(shape.batch) * blocks, [&](int64_t task, int) {
-    const int64_t block = task % blocks;
-    const int64_t row = (plan.by_rows ? block / plan.groups : block % plan.bands) * plan.band_rows;
-    const int64_t column =
-        (plan.by_rows ? block % plan.groups : block / plan.bands) * IntegerBlock::kMostColumns;
-    multiply_block(matrix_of(plan, frame, first, task / blocks),
-                   {row, std::min(plan.band_rows, shape.rows - row), column,
-                    std::min(IntegerBlock::kMostColumns, shape.columns - column)});
+    const IntegerGemm matrix = matrix_of(plan, frame, first, task / blocks);
+    multiply_block(matrix, plan.blocks.at(task % blocks, matrix.b, next_.get()));
   });
 }
 

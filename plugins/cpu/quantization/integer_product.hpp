@@ -16,7 +16,8 @@ class IntegerProduct {
  public:
   // `b` is the edge at ports.b. The rule's attributes are those of the setup's first node. A float32 A is
   // quantised dynamically, and has no scale or zero point.
-  IntegerProduct(Setup& node, const IntegerPorts& ports, Edge b, const Activation& activation = {});
+  IntegerProduct(Setup& node, const IntegerPorts& ports, Edge b, const Activation& activation,
+                 WeightChain& chain);
 
   // How an input varies over the batch and, if it is a scale or a zero point, over the rows or the columns.
   struct Spread {
@@ -31,9 +32,8 @@ class IntegerProduct {
     int64_t a_stride = 0;
     bool stages_a = false;
     size_t quantized = 0, staged = 0, packed = 0;  // offsets in the workspace
-    // A task is a band of rows by a group of columns, in one matrix of the batch.
-    int64_t band_rows = 0, bands = 0, groups = 0;
-    bool by_rows = false;
+    IntegerBlocks blocks;                          // of each matrix in the batch
+    bool is_parallel = false;
   };
 
   Plan prepare(Shapes& shapes) const;
@@ -50,6 +50,7 @@ class IntegerProduct {
   Activation activation_;
   bool b_is_signed_;
   std::shared_ptr<Reserved> packed_;  // if B is constant
+  std::shared_ptr<const PackedBytes> next_;
 };
 
 }  // namespace keel::cpu

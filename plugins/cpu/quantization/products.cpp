@@ -1,9 +1,10 @@
-// The operators that multiply 8-bit matrices, and the fusion of a dynamically quantised MatMul.
+// The operators that multiply 8-bit matrices, and the fusions that lead to them.
 #include <keel/sdk/patterns/activation.hpp>
 #include <keel/sdk/patterns/matcher.hpp>
 
 #include "quantization/bytes.hpp"
 #include "quantization/integer_product.hpp"
+#include "quantization/qdq.hpp"
 #include "quantization/schema.hpp"
 
 namespace keel::cpu {
@@ -11,6 +12,7 @@ namespace {
 
 constexpr IntegerPorts kIntegerPorts{.a = 0, .a_zero = 2, .b = 1, .b_zero = 3};
 constexpr IntegerPorts kLinearPorts{0, 1, 2, 3, 4, 5, 6, 7};
+constexpr IntegerPorts kFusedPorts{0, 1, 2, 3, 4, 5, 6, 7, IntegerPorts::kNone, 8};
 constexpr IntegerPorts kGemmPorts{0, 1, 2, 3, 4, 5, 7, 8, 6};
 constexpr IntegerPorts kToFloatPorts{
     .a = 0, .a_scale = 2, .a_zero = 4, .b = 1, .b_scale = 3, .b_zero = 5, .bias = 6};
@@ -18,7 +20,8 @@ constexpr IntegerPorts kDynamicPorts{.a = 0, .b = 1, .b_scale = 2, .b_zero = 3, 
 
 template <const IntegerPorts& kPorts>
 void create(Setup& node) {
-  node.create<IntegerProduct>(node, kPorts, node.input(kPorts.b));
+  WeightChain alone;
+  node.create<IntegerProduct>(node, kPorts, node.input(kPorts.b), Activation(), alone);
 }
 
 // Scales of half precision come back widened, and 8-bit floats go to the kernel of the QLinear family.
@@ -86,7 +89,7 @@ void infer_gemm(const Node& node, OutputTypes& outputs) {
 //   y = Cast(MatMulInteger(a, b, a_zero, b_zero)) * (a_scale * b_scale) + bias
 //
 // The first line joins the kernel unless other products share it.
-void fuse_scaled_product(Builder& builder, Node product) {
+void fuse_scaled_product(Builder& builder, Node product, WeightChain& chain) {
   const Matcher match(builder);
   const Edge b = product.input(1);
   const Node cast = match.after(product.output(0), "Cast");
@@ -136,16 +139,56 @@ void fuse_scaled_product(Builder& builder, Node product) {
   Setup setup(builder, is_dynamic ? "DynamicQuantizeMatMul" : "MatMulIntegerToFloat", nodes);
   for (const Edge input : inputs) setup.add_input(input.id());
   setup.add_output(y.id());
-  setup.create<IntegerProduct>(setup, is_dynamic ? kDynamicPorts : kToFloatPorts, b, activation.activation);
+  setup.create<IntegerProduct>(setup, is_dynamic ? kDynamicPorts : kToFloatPorts, b, activation.activation,
+                               chain);
 }
 
-void fuse_scaled_products(Builder& builder) {
+// A MatMul or a Gemm whose operands are both dequantised. A MatMul takes in the Add of a bias.
+void fuse_dequantized_product(Builder& builder, Node product, QdqMatcher& match, WeightChain& chain) {
+  const Edge real_b = product.input(1);
+  const int rank = real_b.rank();
+  if (rank < 2) return;
+  const int column_axis = product.get_int("transB", 0) != 0 ? 0 : rank - 1;
+  const int64_t columns = real_b.dims()[column_axis];
+  const Coded a = match.source(product.input(0));
+  const Coded b = real_b.is_constant() ? match.weights(real_b, column_axis) : match.source(real_b);
+  if (!a || !b || !fits_int32(real_b.dims()[column_axis == 0 ? 1 : rank - 2])) return;
+
+  const auto is_row = [&](Edge edge) { return edge.rank() == 1 && columns > 0 && edge.count() == columns; };
+  std::vector<Node> nodes{product};
+  Edge bias = product.input(2);
+  if (bias && (!is_row(bias) || product.get_float("beta", 1) != 1)) return;
+  const Node add = match.after(product.output(0), "Add");
+  if (const Edge other = other_input(add, product.output(0)); !bias && other.is_constant() && is_row(other)) {
+    bias = other;
+    nodes.push_back(add);
+  }
+  const QdqTail tail = match.tail(nodes.back().output(0));
+  nodes.insert(nodes.end(), tail.nodes.begin(), tail.nodes.end());
+  match.bypass(product.input(0), nodes);
+  match.bypass(real_b, nodes);
+  Setup setup(builder, product.is("Gemm") ? "QGemm" : "QLinearMatMul", nodes);
+  for (const Edge input :
+       {a.codes, a.scale, a.zero, b.codes, b.scale, b.zero, tail.result.scale, tail.result.zero, bias}) {
+    setup.add_input(input.id());
+  }
+  setup.add_output(tail.result.codes.id());
+  setup.create<IntegerProduct>(setup, kFusedPorts, b.codes, tail.activation, chain);
+}
+
+void fuse_products(Builder& builder) {
+  QdqMatcher match(builder);
+  WeightChain chain;
   for (const Node node : builder.nodes()) {
-    if (node.is("MatMulInteger") && builder.is_open(node)) fuse_scaled_product(builder, node);
+    if (match.is(node, "MatMulInteger")) {
+      fuse_scaled_product(builder, node, chain);
+    } else if (match.is(node, "MatMul") || match.is(node, "Gemm")) {
+      fuse_dequantized_product(builder, node, match, chain);
+    }
   }
 }
 
-const Fusion kFusion(Fusion::kMatrixProduct, fuse_scaled_products);
+const Fusion kFusion(Fusion::kQuantization, fuse_products);
 const Registration kMatMulInteger({"MatMulInteger", kBytes}, create<kIntegerPorts>);
 const Registration kQLinearMatMul({"QLinearMatMul", kBytes}, create<kLinearPorts>, check<kLinearPorts>);
 const Registration kQGemm({"QGemm", kBytes, kMicrosoft}, create<kGemmPorts>, nullptr, infer_gemm);

@@ -227,7 +227,11 @@ void infer_unary(const Node& node, OutputTypes& outputs) {
   outputs.like(0, node.input(0));
 }
 
-void infer_binary(const Node& node, OutputTypes& outputs) { infer_family(node, {}, 2, outputs); }
+void infer_binary(const Node& node, OutputTypes& outputs) {
+  infer_family(node, {}, 2, outputs);
+  if (node.input(0).rank() > 0 && same(node.input(0).dims(), node.input(3).dims()))
+    outputs.like(0, node.input(0));
+}
 
 void infer_where(const Node& node, OutputTypes& outputs) {
   infer_family(node, {{"condition", kRequired, DType::kBool}}, 2, outputs);

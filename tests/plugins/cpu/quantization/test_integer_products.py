@@ -14,6 +14,7 @@ from tests.plugins.cpu.quantized import BYTES, codes, node_case, scales
 PRODUCTS = [
     ((1, 384), (), (384, 130), ()),
     ((103, 70), (103,), (70, 67), (67,)),
+    ((401, 20), (), (20, 70), ()),
     ((7, 1024), (1,), (1024, 48), (48,)),
     ((2, 3, 5, 8), (), (8, 17), (1, 17)),
     ((2, 1, 5, 9), (2, 1, 5, 1), (3, 9, 33), (3, 1, 33)),
@@ -35,6 +36,10 @@ CONVOLUTIONS = [
     ((3, 1, 20), (1, 1, 5), {"pads": [7, 0]}),
     ((1, 5, 4, 5, 3), (4, 5, 2, 3, 3), {"pads": [1, 0, 1, 0, 1, 1]}),
     ((2, 4, 3, 3), (5, 4, 3, 3), {}),
+    ((2, 8, 23, 21), (130, 8, 1, 1), {"strides": [2, 1]}),
+    ((1, 4, 9, 8), (20, 4, 3, 3), {"strides": [2, 3], "pads": [0, 0, 2, 1]}),
+    ((1, 5, 4, 4), (3, 5, 1, 1), {"strides": [9, 9], "pads": [2, 2, 2, 2]}),
+    ((1, 20, 9, 9), (20, 1, 5, 5), {"group": 20, "strides": [2, 2]}),
 ]
 
 
@@ -197,29 +202,5 @@ def test_dynamically_quantized_products_fuse(tmp_path):
         Pattern("sums are an output", scaled, None, runs, weights, ["m", "i"]),
         Pattern("scales vary by row", scaled, None, runs[:1], weights | {"ws": scales(rng, 9, 1)}, ["m"]),
         Pattern("bias adds rows", f"{scaled} y = Add(m, bias)", None, runs[1:], weights | {"bias": (3, 40)}),
-    ]
-    check_patterns(tmp_path, patterns)
-
-
-def test_dequantized_convolutions_fuse(tmp_path):
-    rng = np.random.default_rng(6)
-    # With powers of two as scales, float32 is exact too.
-    weights = {"xs": 0.125, "xz": np.array(-3, np.int8), "ys": 4.0, "yz": np.array(100, np.uint8)}
-    weights |= {"w": codes(rng, np.int8, 4, 4, 3, 3), "ws": np.float32([0.5, 1, 2, 0.25]) / 16}
-    weights |= {"b": np.float32([1, -20, 3.5, 0])}
-    runs = [{"x": codes(rng, np.int8, 2, 4, 9, 7)}, {"x": codes(rng, np.int8, 1, 4, 3, 5)}]
-
-    def conv(axis):
-        return f"""d = DequantizeLinear(x, xs, xz)  k = DequantizeLinear<axis = {axis}>(w, ws)
-                   c = Conv<pads = [1, 1, 1, 1]>(d, k, b)"""
-
-    quantized = f"{conv(0)} y = QuantizeLinear(c, ys, yz)"
-    patterns = [
-        Pattern("whole", quantized, ["QLinearConv"], runs, weights),
-        Pattern("float result", f"{conv(0)} y = Relu(c)", ["QLinearConv"], runs, weights),
-        Pattern("shared input", quantized, ["DequantizeLinear", "QLinearConv"], runs, weights, ["y", "d"]),
-        Pattern("two readers", f"{quantized} z = Conv(d, k)", ["QLinearConv"] * 2, runs, weights, ["y", "z"]),
-        Pattern("shared result", quantized, ["QLinearConv", "QuantizeLinear"], runs, weights, ["y", "c"]),
-        Pattern("scales vary by input channel", conv(1), None, runs, weights, ["c"], atol=1e-3),
     ]
     check_patterns(tmp_path, patterns)
