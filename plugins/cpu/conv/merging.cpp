@@ -9,8 +9,8 @@
 namespace keel::cpu {
 namespace {
 
-// A thread's share of a smaller tensor stays in its second-level cache in any case.
-constexpr int64_t kLargeShare = 96 << 10;
+// Floats of a tensor for each thread. Merging around a smaller one gains nothing (Zen 4).
+constexpr int64_t kLargeShare = 40 << 10;
 // Threads compute the rows between their shares twice. That may add one part in this many.
 constexpr int64_t kLeastRowsPerShared = 12;
 

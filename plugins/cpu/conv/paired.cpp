@@ -87,7 +87,9 @@ class Paired final : public ConvAlgorithm {
 const ConvAlgorithm* paired_convolution(const ConvShape& expected) {
   static constexpr Paired kPaired;
   // Smaller products do not repay the scaling of their rows (Zen 4).
-  const bool is_large = expected.outputs >= 64 && depth_of(expected) >= 48 && expected.output_pixels() >= 32;
+  const int64_t depth = depth_of(expected);
+  const bool is_large = expected.outputs >= 64 && depth >= 48 && depth * expected.outputs >= 8192 &&
+                        expected.output_pixels() >= 32;
   return is_large && expected.groups == 1 && !expected.is_thin() && pairing_pays() ? &kPaired : nullptr;
 }
 

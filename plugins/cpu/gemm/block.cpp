@@ -129,7 +129,9 @@ HWY_EXPORT(multiply_block);
 
 void gemm_block(const Gemm& product, const Block& block, const RowPieces& a) {
   if (!is_shallow(product, block, a)) return HWY_DYNAMIC_DISPATCH(multiply_block)(product, block, a);
-  const int64_t rows = (block.row_end - block.row_begin) / kTileRows * kTileRows;
+  // A very short last tile would wait for B, so it shares the rows of the one before it.
+  const int64_t all = block.row_end - block.row_begin, extra = all % kTileRows;
+  const int64_t rows = all - extra - (extra == 1 || extra == 2 ? kTileRows : 0);
   Block whole = block, rest = block;
   whole.row_end = rest.row_begin = block.row_begin + rows;
   shallow_block(product, whole, a);

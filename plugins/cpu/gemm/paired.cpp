@@ -98,8 +98,10 @@ class Band {
         const int64_t begin = pass * passes_.depth, depth = passes_.depth_of(pass);
         ScaledRow& scaled = scaled_[pass * rows_ + row];
         if (a.count > 1) copy_pieces(a.pointers + row, rows_, length, begin, depth, scaled.values);
-        scale_row(a.count > 1 ? scaled.values : first + begin, factors ? factors + begin : nullptr, depth,
-                  weights_[(pass + 1) * pass_floats_ - 1], scaled);
+        const float* x = a.count > 1 ? scaled.values : first + begin;
+        const float mean_square = weights_[(pass + 1) * pass_floats_ - 1];
+        factors ? scale_row<true>(x, factors + begin, depth, mean_square, scaled)
+                : scale_row<false>(x, nullptr, depth, mean_square, scaled);
         pairs = pairs && scaled.pairs;
       }
     }

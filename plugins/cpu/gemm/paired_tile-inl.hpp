@@ -36,26 +36,35 @@ alignas(64) inline constexpr auto kPairSigns = [] {
   return signs;
 }();
 
-// Copies `x`, times `factors` unless that is null, and scaled by the power of two that brings its mean square
+// Copies `x`, times `factors` if kHasFactors, and scaled by the power of two that brings its mean square
 // nearest to the weights'. A row for which there is none does not pair. `x` may be the row's own values.
+template <bool kHasFactors>
 HWY_INLINE void scale_row(const float* x, const float* factors, int64_t depth, float weights_mean_square,
                           ScaledRow& row) {
-  const auto at = [&](int64_t k) HWY_ATTR {
-    const Floats value = load(x + k, depth - k);
-    return factors ? hn::Mul(value, load(factors + k, depth - k)) : value;
+  const auto part = [&](int64_t k, int64_t count) HWY_ATTR {
+    const Floats value = load(x + k, count);
+    return kHasFactors ? hn::Mul(value, load(factors + k, count)) : value;
   };
+  const auto at = [&](int64_t k) HWY_ATTR { return part(k, depth - k); };
   const auto one_on = hn::IndicesFromVec(kFloats, hn::Iota(hn::RebindToSigned<FloatTag>(), 1));
   const int64_t paired = depth - depth % Passes::kStep;
-  Floats value = at(0), squares = splat(0), products = splat(0);
-  for (int64_t k = 0; k < depth; k += kLanes) {
-    const Floats following = k + kLanes < depth ? at(k + kLanes) : splat(0);
-    const Floats signs = load(kPairSigns.data() + k, std::max<int64_t>(paired - k, 0));
-    squares = hn::MulAdd(value, value, squares);
-    products = hn::MulAdd(hn::Mul(value, signs), hn::TwoTablesLookupLanes(kFloats, value, following, one_on),
-                          products);
+  Floats value = at(0), squares[2] = {splat(0), splat(0)}, products[2] = {splat(0), splat(0)};
+  const auto add = [&](int chain, Floats following, Floats signs) HWY_ATTR {
+    const Floats next = hn::TwoTablesLookupLanes(kFloats, value, following, one_on);
+    squares[chain] = hn::MulAdd(value, value, squares[chain]);
+    products[chain] = hn::MulAdd(hn::Mul(value, signs), next, products[chain]);
     value = following;
+  };
+  int64_t k = 0;
+  for (; k + 3 * kLanes <= paired; k += 2 * kLanes) {
+    add(0, part(k + kLanes, kLanes), load(kPairSigns.data() + k));
+    add(1, part(k + 2 * kLanes, kLanes), load(kPairSigns.data() + k + kLanes));
   }
-  const float square = hn::ReduceSum(kFloats, squares);
+  for (; k < depth; k += kLanes) {
+    add(0, k + kLanes < depth ? at(k + kLanes) : splat(0),
+        load(kPairSigns.data() + k, std::max<int64_t>(paired - k, 0)));
+  }
+  const float square = hn::ReduceSum(kFloats, hn::Add(squares[0], squares[1]));
 
   float scale = 1;
   row.pairs = square > 1e-20F && square < 1e20F;
@@ -67,11 +76,12 @@ HWY_INLINE void scale_row(const float* x, const float* factors, int64_t depth, f
     row.inverse_scale = std::bit_cast<float>((254 - exponent) << 23);
   } else {
     row.pairs = true;
-    for (int64_t k = 0; k < depth; k += kLanes) row.pairs &= hn::AllTrue(kFloats, hn::Eq(at(k), splat(0)));
+    for (k = 0; k < depth; k += kLanes) row.pairs &= hn::AllTrue(kFloats, hn::Eq(at(k), splat(0)));
     row.inverse_scale = row.pairs ? 0 : 1;
   }
-  row.correction = hn::ReduceSum(kFloats, products) * scale * scale;
-  for (int64_t k = 0; k < depth; k += kLanes) store(hn::Mul(at(k), splat(scale)), row.values + k);
+  row.correction = hn::ReduceSum(kFloats, hn::Add(products[0], products[1])) * scale * scale;
+  for (k = 0; k + kLanes <= depth; k += kLanes) store(hn::Mul(part(k, kLanes), splat(scale)), row.values + k);
+  if (k < depth) store(hn::Mul(at(k), splat(scale)), row.values + k);
 }
 
 // Beside what Tile says of B and C. Its `length` is the depth of the pass.

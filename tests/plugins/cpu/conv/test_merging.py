@@ -88,7 +88,7 @@ def far_from_zero():
 
 
 def with_nan():
-    net = Net(1, 50, 53, 45).conv(90).depthwise().conv(70)
+    net = Net(1, 70, 33, 29).conv(130).depthwise().conv(70)
     net.x[0, 3, 23, 7] = np.nan
     return net
 
@@ -113,7 +113,7 @@ NETS = {
     ),
     "few channels": (Net(1, 7, 211, 139).depthwise().then("Relu").conv(5), "(depthwise + direct)", "Relu"),
     "dead channels": (
-        Net(1, 50, 53, 45).conv(90, dead=3).then("Relu").depthwise().conv(70, dead=7),
+        Net(1, 70, 33, 29).conv(130, dead=3).then("Relu").depthwise().conv(70, dead=7),
         "(paired + depthwise + paired)",
         "(direct)",
     ),
@@ -133,7 +133,7 @@ NETS = {
         "(depthwise + mean)",
         "Mul",
     ),
-    "excite, paired": (Net(2, 101, 9, 8).depthwise().excite().conv(70, dead=2), "(paired)", "Mul"),
+    "excite, paired": (Net(2, 131, 9, 8).depthwise().excite().conv(70, dead=2), "(paired)", "Mul"),
     "a gated value is an output": (Net(1, 37, 9, 8).depthwise().excite().shown().conv(9), "Mul", "Pool"),
     "instance norm": (far_from_zero(), "InstanceNormalization (channels-last)", "LayerNormalization"),
     "spelled out": (Net(2, 6, 777).conv(19, 3).standardize().conv(8, 3), "(channels-last)", "LayerNorm"),
