@@ -86,6 +86,9 @@ EXTRAS = [
     Case("extra", "distilbert-dynamo", (1, 128)),
     Case("extra", "t5-encoder", (1, 128)),
     Case("extra", "smollm2", (1, 64), "decoding"),
+    *(Case("untuned", name, (1,)) for name in ("convnext", "swin", "shufflenet", "densenet", "unet")),
+    Case("untuned", "wav2vec2", (1, 48000)),
+    Case("untuned", "deberta", (1, 128)),
 ]
 
 

@@ -44,6 +44,21 @@ def calling(network: "torch.nn.Module", call: Callable[..., Any]) -> "torch.nn.M
     return Plain()
 
 
+def calibrated(module: Any) -> Any:
+    """Gives batch norms the statistics of real activations, without which a deep network's signal dies."""
+    import torch
+
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+            torch.nn.init.uniform_(layer.weight, 0.2, 0.6)
+            # Around zero, each Relu would amplify rounding errors far more than a trained network's does.
+            torch.nn.init.uniform_(layer.bias, 0.1, 0.5)
+    with torch.no_grad():
+        module.train()(torch.randn(8, 3, 64, 64))
+    return module
+
+
 def timm_classifier(repository: str) -> Network:
     import timm
 

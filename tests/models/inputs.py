@@ -39,6 +39,10 @@ def spectrogram(batch: int = 1) -> Feeds:
     return {"input_features": normal(batch, 80, 3000) / 2}
 
 
+def waveform(batch: int = 1, length: int = 48000) -> Feeds:
+    return {"input_values": normal(batch, length)}
+
+
 def audio_chunk(batch: int = 1) -> Feeds:
     """For Silero VAD: 512 samples at 16 kHz, after 64 of context."""
     return {"input": normal(batch, 576) / 10, "state": normal(2, batch, 128) / 10, "sr": np.array(16000)}

@@ -14,7 +14,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from tests.checkout import CACHE
-from tests.models import decoders, exports, inputs, packages, quantized, small
+from tests.models import decoders, exports, inputs, packages, quantized, small, untuned
 from tests.models.inputs import Feeds
 
 
@@ -84,6 +84,13 @@ MODELS = {
     ),
     "silero": Model(partial(packages.copy, "silero_vad/data/silero_vad.onnx"), inputs.audio_chunk),
     "lstm": export("torchscript", partial(inputs.series, exports.LSTM_WIDTH), exports.lstm),
+    "convnext": export("torchscript", inputs.images, untuned.torchvision_classifier, "convnext_tiny"),
+    "swin": export("torchscript", inputs.images, untuned.torchvision_classifier, "swin_t"),
+    "shufflenet": export("torchscript", inputs.images, untuned.torchvision_classifier, "shufflenet_v2_x1_0"),
+    "densenet": export("torchscript", inputs.images, untuned.torchvision_classifier, "densenet121"),
+    "unet": export("torchscript", inputs.images, untuned.unet),
+    "wav2vec2": export("torchscript", inputs.waveform, untuned.wav2vec2),
+    "deberta": export("torchscript", inputs.tokens, untuned.deberta),
     "minilm-int8": Model(
         partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
         inputs.typed_tokens,
