@@ -1,7 +1,12 @@
 #include "planner/offsets.hpp"
 
 #include <algorithm>
+#include <map>
+#include <memory_resource>
 #include <numeric>
+#include <queue>
+#include <set>
+#include <utility>
 #include <vector>
 
 namespace keel::host {
@@ -27,16 +32,71 @@ void place(Block& block, std::vector<Block>& placed) {
   placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Block::offset), block);
 }
 
+// The free parts of a memory without end. Each call takes logarithmic time.
+class Gaps {
+ public:
+  // From the tightest gap, or else from the end.
+  size_t take(size_t size) {
+    const auto tightest = by_size_.lower_bound({size, 0});
+    if (tightest == by_size_.end()) return std::exchange(end_, end_ + size);
+    const auto [room, offset] = *tightest;
+    remove(by_offset_.find(offset));
+    if (room > size) add(offset + size, room - size);
+    return offset;
+  }
+
+  void give_back(size_t begin, size_t end) {
+    auto next = by_offset_.lower_bound(begin);
+    if (next != by_offset_.end() && next->first == end) {
+      end += next->second;
+      remove(next++);
+    }
+    if (next != by_offset_.begin()) {
+      if (const auto previous = std::prev(next); previous->first + previous->second == begin) {
+        begin = previous->first;
+        remove(previous);
+      }
+    }
+    if (end == end_) {
+      end_ = begin;
+    } else {
+      add(begin, end - begin);
+    }
+  }
+
+ private:
+  using Sizes = std::pmr::map<size_t, size_t>;
+
+  void add(size_t offset, size_t size) {
+    by_offset_.emplace(offset, size);
+    by_size_.emplace(size, offset);
+  }
+  void remove(Sizes::iterator gap) {
+    by_size_.erase({gap->second, gap->first});
+    by_offset_.erase(gap);
+  }
+
+  std::pmr::monotonic_buffer_resource nodes_;
+  Sizes by_offset_{&nodes_};
+  std::pmr::set<std::pair<size_t, size_t>> by_size_{&nodes_};
+  size_t end_ = 0;
+};
+
 ArenaSize place_in_order(std::span<Block> blocks) {
+  const auto dies_later = [](const Block* a, const Block* b) { return a->last > b->last; };
+  std::priority_queue<const Block*, std::vector<const Block*>, decltype(dies_later)> live;
+  Gaps gaps;
   ArenaSize arena;
-  std::vector<Block> live;
   size_t live_bytes = 0;
   for (Block& block : blocks) {
-    std::erase_if(live, [&](const Block& other) {
-      if (other.last < block.first) live_bytes -= other.size;
-      return other.last < block.first;
-    });
-    place(block, live);
+    block.offset = 0;
+    if (block.size == 0) continue;
+    for (; !live.empty() && live.top()->last < block.first; live.pop()) {
+      gaps.give_back(live.top()->offset, live.top()->offset + live.top()->size);
+      live_bytes -= live.top()->size;
+    }
+    block.offset = gaps.take(block.size);
+    live.push(&block);
     arena.bytes = std::max(arena.bytes, block.offset + block.size);
     arena.peak_live_bytes = std::max(arena.peak_live_bytes, live_bytes += block.size);
   }
