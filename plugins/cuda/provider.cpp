@@ -46,7 +46,8 @@ class CudaProvider final : public Provider {
     creating_for = &device_;
     if (builder.may_fuse()) {
       // A larger pattern gets its nodes before a smaller one does.
-      for (const auto pass : {fuse_attention, fuse_lookups, fuse_layer_norms, fuse_convolutions, fuse_products, fuse_chains})
+      for (const auto pass :
+           {fuse_attention, fuse_lookups, fuse_layer_norms, fuse_convolutions, fuse_products, fuse_chains})
         pass(builder);
     }
     Provider::create_kernels(builder);

@@ -15,7 +15,8 @@ EMBEDDING = f"""(int64[B,S] ids, int32[B,S] kinds) => (float[B,S,8] y)
   real = Cast<to = 1>(kinds)  column = Unsqueeze(real, last)  y = Mul(sum, column)
 }}"""
 MASK = """(int64[B,S] a, int64[B,T] b) => (int64[B,U,2] y, int64[V,B] turned, bool[B,U] z)
-<int64[1] start = {-1}, int64[1] end = {-99}, int64[1] axis = {0}, int64[1] step = {-2}, int64[3] wide = {2, 1, 1}> {
+<int64[1] start = {-1}, int64[1] end = {-99}, int64[1] axis = {0}, int64[1] step = {-2},
+ int64[3] wide = {2, 1, 1}> {
   joined = Concat<axis = 1>(a, b, a)  t = Transpose(joined)  turned = Slice(t, start, end, axis, step)
   picked = GatherElements<axis = 1>(joined, joined)  z = Less(picked, joined)
   twice = Expand(joined, wide)  y = Transpose<perm = [1, 2, 0]>(twice)

@@ -152,6 +152,21 @@ def products():
     yield graph(fused, a=normal(2, 1, 5, 4), b=normal(3, 4, 8), c=normal(8), d=normal(2, 3, 5, 8))
 
 
+def excitation(x, hidden):
+    case = graph(
+        "m = GlobalAveragePool(x) a = Conv(m, down, b) h = Sigmoid(a) c = Conv(h, up) g = HardSigmoid(c) "
+        "y = Mul(g, x)",
+        x=x + 1,
+    )
+    weights = {
+        "down": normal(hidden, x.shape[1], 1, 1) / 4,
+        "b": normal(hidden),
+        "up": normal(x.shape[1], hidden, 1, 1),
+    }
+    case.model.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
+    return case
+
+
 def windows():
     for x, w, attributes in (
         ((2, 3, 9), (4, 3, 3), {"dilations": [2]}),
@@ -169,6 +184,8 @@ def windows():
     for padded in 0, 1:
         yield node("AveragePool", normal(2, 3, 8, 7), count_include_pad=padded, **pooling)
     yield node("GlobalAveragePool", normal(2, 3, 9, 7))
+    for shape in (3, 44, 5, 4), (1, 8, 30, 11):
+        yield excitation(normal(*shape), hidden=7)
     yield node("GlobalAveragePool", normal(2, 44, 19, 7))
     for x in normal(1, 8, 8, 7), normal(2, 40, 29, 25):
         yield node("MaxPool", x, **pooling)

@@ -42,6 +42,20 @@ bool is_elementwise(Node node) {
   return Formula::describes(node) && !node.has("broadcast") && !(node.is("PRelu") && node.version() < 7);
 }
 
+// Whether a Reshape only makes one axis of the spatial ones, which it does alike in either layout.
+bool flattens_pixels(Node node) {
+  if (!node.is("Reshape") || node.input(0).rank() < 4 || node.output(0).rank() != 3) return false;
+  const Ints from = node.input(0).dims();
+  return same(from.first(2), node.output(0).dims().first(2)) && from[1] > 0;
+}
+
+struct FlattenPixels {
+  void prepare(Shapes& shapes) const {
+    const Tensor x = shapes.input(0);
+    shapes.output(0).set({x.dim(0), product(spatial_dims(x)), x.dim(-1)}).view_of(0);
+  }
+};
+
 bool joins_or_splits(Node node) { return (node.is("Concat") || node.is("Split")) && node.has("axis"); }
 
 class LayoutPass {
@@ -130,8 +144,9 @@ class LayoutPass {
       return;
     }
     if (kernels_.standardize && node.is("ReduceMean") && is_float(node.input(0))) survey_instance_norm(node);
-    const bool passes_through = resizes(node) || is_group_normalization(node) || is_elementwise(node) ||
-                                is_channel_normalization(node) || joins_or_splits(node);
+    const bool passes_through = flattens_pixels(node) || resizes(node) || is_group_normalization(node) ||
+                                is_elementwise(node) || is_channel_normalization(node) ||
+                                joins_or_splits(node);
     wants_last_[node.id()] =
         is_pooling(node) || moves_channels(node, true) || (passes_through && feeds_channels_last(node));
   }
@@ -164,6 +179,8 @@ class LayoutPass {
     if (!wants_last_[node.id()]) return;
     if (moves_channels(node, true)) {
       if (follows) add_view(node, true);
+    } else if (flattens_pixels(node)) {
+      if (follows) add_flattening(node);
     } else if (is_pooling(node)) {
       // ReduceMean has a kernel of its own for the planar layout.
       if (follows || !node.is("ReduceMean")) layout_.add_pooling(node);
@@ -187,6 +204,13 @@ class LayoutPass {
     setup.add_output(to_last ? node.output(0).id()
                              : layout_.write(node.output(0), node.input(0).rank(), {&node, 1}));
     setup.create<Identity>();
+  }
+
+  void add_flattening(Node node) {
+    Setup setup(builder_, "Reshape", {&node, 1});
+    setup.add_input(layout_.read(node.input(0)));
+    setup.add_output(layout_.write(node.output(0), 3, {&node, 1}));
+    setup.create<FlattenPixels>();
   }
 
   void add_normalization(Node node, const ActivationPattern& tail) {

@@ -49,9 +49,7 @@ __device__ void look_up(const LookupParameters<kWords>& p, const Element& elemen
         return result;
       },
       [&](int64_t i, const Pack<T, kLanes>& result) {
-        T* to = static_cast<T*>(p.output) + i * kLanes;
-        if (reinterpret_cast<uint64_t>(p.output) % 16 == 0) return write_pack(to, result);
-        repeat<kLanes>([&](int lane) { to[lane] = result.at[lane]; });
+        write_pack(static_cast<T*>(p.output) + i * kLanes, result, is_aligned(p.output));
       });
   if (check.limit >= 0) report(p.fault, Fault::kIndex, check.value, check.limit);
 }

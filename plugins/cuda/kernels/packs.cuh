@@ -5,6 +5,13 @@
 
 namespace keel::cuda {
 
+// Calls `work(i)` for each i below kCount, unrolled, so that arrays which it indexes stay in registers.
+template <int kCount, class Work>
+__device__ __forceinline__ void repeat(const Work& work) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) work(i);
+}
+
 // How many T fill the widest access.
 template <class T>
 constexpr int kLanesOf = 16 / sizeof(T);
@@ -30,6 +37,25 @@ __device__ Pack<T, kCount> read_pack(const T* from) {
 template <class T, int kCount>
 __device__ void write_pack(T* to, const Pack<T, kCount>& pack) {
   *reinterpret_cast<Words<sizeof pack>*>(to) = same_bits<Words<sizeof pack>>(pack);
+}
+
+// For a tensor that may be the caller's, at any address.
+template <int kCount, class T>
+__device__ Pack<T, kCount> read_pack(const T* from, bool aligned) {
+  if (aligned) return read_pack<kCount>(from);
+  Pack<T, kCount> pack;
+  repeat<kCount>([&](int i) { pack.at[i] = from[i]; });
+  return pack;
+}
+
+template <class T, int kCount>
+__device__ void write_pack(T* to, const Pack<T, kCount>& pack, bool aligned) {
+  if (aligned) return write_pack(to, pack);
+  repeat<kCount>([&](int i) { to[i] = pack.at[i]; });
+}
+
+__device__ inline bool is_aligned(const void* address) {
+  return reinterpret_cast<uint64_t>(address) % 16 == 0;
 }
 
 template <class T, int kCount>
@@ -89,13 +115,6 @@ __device__ inline void prefetch([[maybe_unused]] const void* address) {
 #ifdef __CUDA_ARCH__
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
-}
-
-// Calls `work(i)` for each i below kCount, unrolled, so that arrays which it indexes stay in registers.
-template <int kCount, class Work>
-__device__ __forceinline__ void repeat(const Work& work) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) work(i);
 }
 
 }  // namespace keel::cuda

@@ -186,15 +186,28 @@ struct PlaneWindowParameters {
   void* output;
 };
 
-// A block of kPacks x kPixels threads takes kPacks packs of one image's channels.
-struct GlobalPoolParameters {
+// A block of kPacks x kPixels threads takes a band of kPacks packs of channels, in `span` pixels of one
+// image.
+struct BandParameters {
   static constexpr int kPacks = 8, kPixels = kBlock / kPacks;
+  static constexpr int kMostHidden = 1024;
 
   int64_t count;  // of blocks' tasks
-  Divisor bands;
-  int64_t channels, pixels;
+  Divisor spans, bands;
+  int64_t channels, pixels, span;
   const void* input;
   void* output;
+
+  // Of squeeze-and-excite, whose layers go from the channels to `hidden` values, and back. `hidden` is padded
+  // to whole packs, and the channels to whole bands.
+  struct Layer {
+    const void* weights;  // [bands, packs of inputs, outputs, lanes]
+    const float* bias;
+    ActivationParameters activation;
+  };
+  Layer squeeze, excite;
+  int32_t hidden;
+  float* shares;  // what each task adds to the hidden values
 };
 
 struct ConvParameters {

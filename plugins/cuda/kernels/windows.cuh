@@ -133,41 +133,4 @@ __device__ void convolve_depthwise(const PlaneWindowParameters& p) {
   });
 }
 
-template <class T, bool kMax>
-__device__ void pool_globally(const GlobalPoolParameters& p) {
-  using P = GlobalPoolParameters;
-  constexpr int kLanes = kLanesOf<T>, kBand = P::kPacks * kLanes, kBatch = 4;
-  const std::conditional_t<kMax, Max, Add> combine;
-  const float neutral = kMax ? -INFINITY : 0;
-  alignas(16) __shared__ float partial[P::kPixels][kBand];
-  for (int64_t task = blockIdx.x; task < p.count; task += gridDim.x) {
-    int64_t image = task;
-    const int64_t first = p.bands.take(image) * kBand, channel = first + threadIdx.x * kLanes;
-    const T* own = static_cast<const T*>(p.input) + image * p.pixels * p.channels + channel;
-    Pack<float, kLanes> totals;
-    repeat<kLanes>([&](int e) { totals.at[e] = neutral; });
-    const auto nothing = cast<T>(totals);
-    for (int64_t pixel = threadIdx.y; pixel < p.pixels && channel < p.channels;
-         pixel += kBatch * P::kPixels) {
-      Pack<T, kLanes> packs[kBatch];
-      repeat<kBatch>([&](int i) {
-        const int64_t at = pixel + i * P::kPixels;
-        packs[i] = at < p.pixels ? read_pack<kLanes>(own + at * p.channels) : nothing;
-      });
-      repeat<kBatch>([&](int i) {
-        repeat<kLanes>([&](int e) { totals.at[e] = combine(totals.at[e], widen(packs[i].at[e])); });
-      });
-    }
-    __syncthreads();  // until the last task's have been read
-    write_pack(&partial[threadIdx.y][threadIdx.x * kLanes], totals);
-    __syncthreads();
-    const int column = threadIdx.y * P::kPacks + threadIdx.x;
-    if (column >= kBand || first + column >= p.channels) continue;
-    float total = neutral;
-    repeat<P::kPixels>([&](int i) { total = combine(total, partial[i][column]); });
-    store<T>(p.output, image * p.channels + first + column,
-             kMax ? total : total / static_cast<float>(p.pixels));
-  }
-}
-
 }  // namespace keel::cuda

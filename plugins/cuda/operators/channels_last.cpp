@@ -1,7 +1,7 @@
 // The channels-last pass, with batch normalisation and direct convolution.
 #include "operators/channels_last.hpp"
 
-#include <keel/sdk/rules/pooling.hpp>
+#include <keel/sdk/convert.hpp>
 
 #include "device/memory.hpp"
 #include "operators/elementwise.hpp"
@@ -81,8 +81,10 @@ const ChannelsLastKernels kKernels{
         },
     .add_convolution =
         [](ChannelsLast& layout, const ConvPattern& pattern) {
+          if (!pattern.earlier.empty()) return add_excitation(layout, pattern);
           if (!add_depthwise(layout, pattern)) add_convolution(layout, pattern);
-        }};
+        },
+    .merge = merge_excitations};
 
 void create_convolution(Setup& node) { create_lone_convolution(node, kKernels); }
 void create_pooling(Setup& node) { create_lone_pooling(node, kKernels); }
@@ -114,6 +116,35 @@ Reserved uploaded(const Builder& builder, const void* data, size_t bytes) {
   Reserved memory(builder.host(), std::max<size_t>(bytes, 1));
   upload(*Device::current().gpu, memory.data(), data, bytes);
   return memory;
+}
+
+std::optional<ConvShape> FloatWeights::filter(const ConvPattern& pattern) {
+  const Node node = pattern.nodes[0];
+  if (node.is("ConvTranspose") || !ConvRule::has_constant_weights(node)) return {};
+  const ConvShape shape = ConvRule(node).filter(node.input(ConvRule::kWeights).dims());
+  const Edge bias = node.input(ConvRule::kBias);
+  if (bias && (!bias.is_constant() || bias.count() != shape.outputs)) return {};
+  return shape;
+}
+
+FloatWeights::FloatWeights(const Builder& builder, const ConvPattern& pattern) {
+  const auto floats_of = [&](Edge edge) {
+    const Value constant = builder.constant(edge);
+    std::vector<float> values(constant.tensor().count());
+    convert(edge.dtype(), constant.tensor().data(), DType::kFloat32, values.data(), std::ssize(values));
+    return values;
+  };
+  const Node node = pattern.nodes[0];
+  const ConvRule rule(node);
+  const ConvShape shape = rule.filter(node.input(ConvRule::kWeights).dims());
+  weights = floats_of(node.input(ConvRule::kWeights));
+  if (!pattern.scale.empty()) {
+    rule.scale_weights(shape, pattern.scale.data(), weights.data());
+    bias = pattern.folded_bias(builder);
+  } else if (node.input(ConvRule::kBias)) {
+    bias = floats_of(node.input(ConvRule::kBias));
+  }
+  bias.resize(shape.outputs);
 }
 
 DirectConvolution::DirectConvolution(DType dtype, const Activation& activation)

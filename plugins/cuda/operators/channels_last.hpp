@@ -3,6 +3,7 @@
 
 #include <keel/sdk/layout/channels_last.hpp>
 #include <keel/sdk/rules/convolution.hpp>
+#include <keel/sdk/rules/pooling.hpp>
 
 #include "operator.hpp"
 
@@ -13,6 +14,20 @@ void add_convolution(ChannelsLast& layout, const ConvPattern& pattern);
 bool add_depthwise(ChannelsLast& layout, const ConvPattern& pattern);
 // Ends `setup` with a kernel that pools channels-last.
 void create_pool(Setup& setup);
+void create_global_pool(Setup& setup, const PoolRule& rule);
+// Makes each squeeze-and-excite one pattern: its second layer, with the first `earlier`.
+void merge_excitations(const Builder& builder, ConvPatterns& patterns, std::vector<bool>& taken);
+void add_excitation(ChannelsLast& layout, const ConvPattern& pattern);
+
+// A small convolution's constants in ONNX's order, with the pattern's scale and shift folded in.
+struct FloatWeights {
+  // Nothing unless it is a Conv whose weights and bias are constants that fit each other.
+  static std::optional<ConvShape> filter(const ConvPattern& pattern);
+
+  FloatWeights(const Builder& builder, const ConvPattern& pattern);
+
+  std::vector<float> weights, bias;
+};
 
 Slides slides_of(const Window& window);
 

@@ -1,9 +1,5 @@
 // Windows that treat each channel alone: pooling, and depthwise convolution.
-#include <keel/sdk/convert.hpp>
-#include <keel/sdk/rules/pooling.hpp>
-
 #include "operators/channels_last.hpp"
-#include "operators/reduction.hpp"
 
 namespace keel::cuda {
 namespace {
@@ -105,46 +101,6 @@ class Pool {
   std::optional<PlaneWindow> plane_;
 };
 
-class GlobalPool {
- public:
-  GlobalPool(const PoolRule& rule, DType dtype)
-      : rule_(rule), reducer_(rule.kind == Pooling::kMax ? "ReduceMax" : "ReduceMean", dtype) {
-    if (dtype == DType::kFloat64) return;
-    packed_.emplace(
-        "windows",
-        text("pool_globally<", type_name(dtype), rule.kind == Pooling::kMax ? ", true>" : ", false>"),
-        KEEL_TAKES(GlobalPoolParameters));
-  }
-
-  PoolShape prepare(Shapes& shapes) const { return rule_.prepare_channels_last(shapes); }
-
-  void run(const PoolShape& shape, Frame& frame) const {
-    using P = GlobalPoolParameters;
-    const Tensor x = frame.input(0);
-    const int64_t pixels = shape.window.input_size(),
-                  bytes = shape.channels * static_cast<int64_t>(size_of(x.dtype()));
-    if (!packed_ || (address_of(x.data()) | bytes) % 16 != 0)
-      return reducer_.run(
-          {{shape.batch, pixels, shape.channels}, false, shape.batch * shape.channels, pixels}, frame);
-    const int64_t bands = ceil_div(bytes / 16, P::kPacks);
-    const P p{shape.batch * bands,   Divisor::of(bands), shape.channels, pixels, x.data(),
-              frame.output(0).data()};
-    packed_->launch(&p, p.count, P::kPacks, P::kPixels, frame);
-  }
-
- private:
-  PoolRule rule_;
-  Reducer reducer_;
-  std::optional<Program> packed_;
-};
-
-std::vector<float> floats_of(const Builder& builder, Edge edge) {
-  const Value constant = builder.constant(edge);
-  std::vector<float> values(constant.tensor().count());
-  convert(edge.dtype(), constant.tensor().data(), DType::kFloat32, values.data(), values.size());
-  return values;
-}
-
 // Its weights are few, so they are kept as float32, which spares each thread their conversion.
 class Depthwise {
  public:
@@ -159,14 +115,7 @@ class Depthwise {
                 text(", ", functor_name(pattern.activation))),
         plain_("convolve_depthwise", pattern.output.dtype(), 1, 1, shape.window,
                text(", ", functor_name(pattern.activation))) {
-    const Node node = pattern.nodes[0];
-    std::vector<float> given = floats_of(builder, node.input(kWeights)), all(shape.outputs);
-    if (!pattern.scale.empty()) {
-      rule.scale_weights(shape, pattern.scale.data(), given.data());
-      all = pattern.folded_bias(builder);
-    } else if (node.input(kBias)) {
-      all = floats_of(builder, node.input(kBias));
-    }
+    auto [given, all] = FloatWeights(builder, pattern);
     const int64_t taps = shape.window.taps();
     for (int64_t i = 0; i < std::ssize(given); ++i)
       all.push_back(given[i % shape.outputs * taps + i / shape.outputs]);
@@ -200,24 +149,20 @@ class Depthwise {
 void create_pool(Setup& setup) {
   const PoolRule rule(setup);
   const DType dtype = setup.input(0).dtype();
-  rule.is_global() ? setup.create<GlobalPool>(rule, dtype) : setup.create<Pool>(setup, rule, dtype);
+  rule.is_global() ? create_global_pool(setup, rule) : setup.create<Pool>(setup, rule, dtype);
 }
 
 bool add_depthwise(ChannelsLast& layout, const ConvPattern& pattern) {
   const Node node = pattern.nodes[0];
-  const ConvRule rule(node);
-  if (rule.transposed() || !ConvRule::has_constant_weights(node)) return false;
-  const ConvShape shape = rule.filter(node.input(kWeights).dims());
-  const Edge bias = node.input(kBias);
-  if (shape.groups < 2 || shape.inputs != shape.groups || shape.outputs != shape.groups ||
-      !PlaneWindow::suits(shape.window, pattern.output.dtype()) ||
-      (bias && (!bias.is_constant() || bias.count() != shape.outputs)))
+  const std::optional<ConvShape> shape = FloatWeights::filter(pattern);
+  if (!shape || shape->groups < 2 || shape->inputs != shape->groups || shape->outputs != shape->groups ||
+      !PlaneWindow::suits(shape->window, pattern.output.dtype()))
     return false;
   Setup setup(layout.builder(), "Conv", pattern.nodes);
   for (const uint32_t input : {layout.read(node.input(kInput)), KEEL_NO_EDGE, KEEL_NO_EDGE})
     setup.add_input(input);
   layout.finish_ports(setup, pattern);
-  setup.create<Depthwise>(layout.builder(), rule, pattern, shape);
+  setup.create<Depthwise>(layout.builder(), ConvRule(node), pattern, *shape);
   return true;
 }
 

@@ -74,11 +74,11 @@ def test_a_slice_of_the_conformance_kit_passes(shell):
     ("name", "kernels"),
     [
         ("resnet", {"Conv": 17, "ToChannelsLast": 1, "Relu": 0, "Add": 0}),
-        ("mobilenet", {"Conv": 52, "ToChannelsLast": 1, "FromChannelsLast": 1}),
+        ("mobilenet", {"Conv": 34, "SqueezeExcite": 9, "ToChannelsLast": 1, "FromChannelsLast": 1}),
         ("bert", {"Attention": 2, "Softmax": 0, "Gelu": 0, "LayerNormalization": 5}),
         ("resnet float16", {"Conv": 17, "Relu (channels-last)": 0}),
         ("bert float16", {"Lookup": 2, "MaskSummary": 1, "Gather": 1, "Gelu": 0, "Tanh": 0}),
-        ("vit", {"Attention": 2, "Softmax": 0, "Gelu": 0}),
+        ("vit", {"FromChannelsLast": 0, "Transpose": 0, "Attention": 2, "Softmax": 0, "Gelu": 0}),
         ("gpt2", {"Attention": 2, "Lookup": 2, "Split": 0, "Transpose": 0, "Concat": 0, "Tanh": 0}),
     ],
 )
