@@ -19,7 +19,8 @@ class Lockstep {
     for (Progress& task : tasks_) new (&task) Progress;
   }
 
-  // Calls `body(round, task)`, which must not throw.
+  // Calls `body(round, task, await)`, which must not throw. It may start once its own task's previous round
+  // is done, which hides the transfer, and must call await() to wait for the other tasks'.
   template <class Body>
   void run(const sdk::Frame& frame, int64_t rounds, const Body& body) const {
     const int64_t count = std::ssize(tasks_);
@@ -28,13 +29,17 @@ class Lockstep {
       const int64_t own = worker * count / workers;
       for (int64_t round = tasks_[own].state.load(std::memory_order_acquire) / 2; round < rounds; ++round) {
         if (round % 64 == 63) frame.check_cancelled();
-        for (const Progress& task : tasks_) task.await(round);
-        for (int64_t i = 0; i < count; ++i) {
-          const int64_t task = own + i < count ? own + i : own + i - count;
-          if (!tasks_[task].claim(round)) continue;
-          body(round, task);
+        const auto await = [&] {
+          for (const Progress& task : tasks_) task.await(round);
+        };
+        const auto attempt = [&](int64_t task) {
+          if (!tasks_[task].claim(round)) return false;
+          body(round, task, await);
           tasks_[task].state.store(2 * round + 2, std::memory_order_release);
-        }
+          return true;
+        };
+        if (!attempt(own)) await();
+        for (int64_t i = 0; i < count; ++i) attempt(own + i < count ? own + i : own + i - count);
       }
     });
   }

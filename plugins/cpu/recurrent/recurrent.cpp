@@ -42,7 +42,8 @@ Sharing share_steps(const RecurrentLayer& layer, const RecurrentLayer::Extents& 
 struct Plan {
   RecurrentLayer::Extents size;
   Sharing sharing;
-  size_t input_weights, recurrent_weights, bias, gates, states, lockstep;  // offsets in the workspace
+  size_t input_weights, recurrent_weights, scratch, bias, gates, states,
+      lockstep;  // offsets in the workspace
 };
 
 template <class T>
@@ -73,7 +74,7 @@ class Unrolling {
     }
     weights.multiply({size_.steps * size_.batch, frame_.input(RecurrentLayer::kX).data<T>(), size_.inputs,
                       frame_.workspace<T>(plan_.gates), layer_.directions * width_, bias, false},
-                     frame_.threads());
+                     frame_.workspace(plan_.scratch), frame_.threads());
   }
 
   void run() const {
@@ -115,18 +116,18 @@ class Unrolling {
     });
     const int64_t slices = plan_.sharing.slices, units = plan_.sharing.slice_units;
     const int64_t phases = layer_.phases(), rounds = size_.steps * phases;
-    const auto run_task = [&](int64_t round, int64_t task) {
+    const auto run_task = [&](int64_t round, int64_t task, const auto& await) {
       const int64_t first = task % slices * units;
       step_of(directions.begin + task / slices, sequences, {first, std::min(first + units, size_.hidden)},
               round / phases)
-          .run(round % phases);
+          .run(round % phases, await);
     };
     if (slices > 1) {
       Lockstep(frame_.workspace(plan_.lockstep), directions.size() * slices).run(frame_, rounds, run_task);
     } else {
       for (int64_t round = 0; round < rounds; ++round) {
         if (round % 64 == 63) frame_.check_cancelled();
-        for (int64_t task = 0; task < directions.size(); ++task) run_task(round, task);
+        for (int64_t task = 0; task < directions.size(); ++task) run_task(round, task, [] {});
       }
     }
     each_state(directions, sequences, [&](int64_t d, int64_t s, int64_t offset) {
@@ -197,6 +198,8 @@ class Recurrent {
             .sharing = sharing,
             .input_weights = input_weights_.prepare(shapes),
             .recurrent_weights = recurrent_weights_.prepare(shapes),
+            .scratch = shapes.add_workspace(
+                input_weights_.scratch_bytes(size.steps * size.batch, shapes.thread_count())),
             .bias = add({layer_.directions, layer_.gates, size.hidden}),
             .gates = add({size.steps, size.batch, layer_.directions, layer_.gates, size.hidden}),
             .states = add({3, layer_.directions, size.batch, size.hidden}),

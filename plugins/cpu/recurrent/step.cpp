@@ -147,10 +147,10 @@ HWY_EXPORT(update_floats);
 HWY_EXPORT(update_doubles);
 
 template <class T>
-void RecurrentStep<T>::multiply(int phase) const {
+void RecurrentStep<T>::multiply(int phase, Interval sources, bool is_first) const {
   if (layer.joins_gates()) {
     return weights.multiply(direction, {sequences, previous, hidden, gates, gates_stride, nullptr, true},
-                            {0, weights.columns});
+                            {0, weights.columns}, sources);
   }
   for (int64_t i = 0; i < layer.gates; ++i) {
     // Each step starts on the weights that the one before it left in the cache.
@@ -161,14 +161,13 @@ void RecurrentStep<T>::multiply(int phase) const {
         sequences, phase == 0 ? previous : carried, hidden, gates + gate * hidden, gates_stride, nullptr,
         true};
     if (is_reset && layer.linear_before_reset)
-      product = {sequences, previous, hidden, carried, hidden, reset_bias, false};
-    weights.multiply(direction * layer.gates + gate, product, units);
+      product = {sequences, previous, hidden, carried, hidden, is_first ? reset_bias : nullptr, !is_first};
+    weights.multiply(direction * layer.gates + gate, product, units, sources);
   }
 }
 
 template <class T>
-void RecurrentStep<T>::run(int phase) const {
-  multiply(phase);
+void RecurrentStep<T>::update(int phase) const {
   if constexpr (std::is_same_v<T, float>) {
     HWY_DYNAMIC_DISPATCH(update_floats)(*this, phase);
   } else {

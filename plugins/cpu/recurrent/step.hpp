@@ -9,10 +9,24 @@ namespace keel::cpu {
 // so that threads can share a step either way. Pointers are to the first sequence's first unit.
 template <class T>
 struct RecurrentStep {
-  // Runs one of the layer's phases.
-  void run(int phase) const;
-  // Its first half, which adds the previous state's part of the gates.
-  void multiply(int phase) const;
+  // Runs one of the layer's phases. It calls `await` before it reads the state of other units than its own.
+  template <class Await>
+  void run(int phase, const Await& await) const {
+    if (!WeightStack<T>::splits_depth(sequences) || units.size() == hidden) {
+      await();
+      multiply(phase, {0, hidden}, true);
+    } else {
+      multiply(phase, units, true);
+      await();
+      if (units.begin > 0) multiply(phase, {0, units.begin}, false);
+      if (units.end < hidden) multiply(phase, {units.end, hidden}, false);
+    }
+    update(phase);
+  }
+
+  // Adds to the gates what some units of the previous state give them.
+  void multiply(int phase, Interval sources, bool is_first) const;
+  void update(int phase) const;
 
   const RecurrentLayer& layer;
   const WeightStack<T>& weights;

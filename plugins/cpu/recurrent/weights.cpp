@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "gemm/gemm.hpp"
+#include "gemm/paired.hpp"
+#include "recurrent/row_product.hpp"
 
 namespace keel::cpu {
 namespace {
@@ -27,9 +28,16 @@ Gemm gemm_of(const WeightStack<float>& stack, int64_t matrix, const Multiplicati
 }  // namespace
 
 template <class T>
-void WeightStack<T>::multiply(int64_t matrix, const Multiplication<T>& product, Interval part) const {
+void WeightStack<T>::multiply(int64_t matrix, const Multiplication<T>& product, Interval part,
+                              Interval terms) const {
   if constexpr (std::is_same_v<T, float>) {
     const Gemm whole = gemm_of(*this, matrix, product);
+    if (splits_depth(product.rows)) {
+      for (int64_t i = part.begin; i < part.end && (product.bias || !product.accumulates); ++i) {
+        product.c[i] = (product.accumulates ? product.c[i] : 0) + (product.bias ? product.bias[i] : 0);
+      }
+      return add_row_product(product.a, whole.b, terms, part, product.c);
+    }
     for (int64_t row = 0; row < product.rows; row += Blocking::kMaxRows) {
       gemm_block(whole, {row, std::min(row + Blocking::kMaxRows, product.rows), part.begin, part.end});
     }
@@ -46,12 +54,14 @@ void WeightStack<T>::multiply(int64_t matrix, const Multiplication<T>& product, 
 }
 
 template <class T>
-void WeightStack<T>::multiply(const Multiplication<T>& product, const Threads& threads) const {
+void WeightStack<T>::multiply(const Multiplication<T>& product, void* scratch, const Threads& threads) const {
   if constexpr (std::is_same_v<T, float>) {
-    gemm(gemm_of(*this, 0, product), threads);
+    if (!paired || product.rows < kFewestPairedRows) return gemm(gemm_of(*this, 0, product), threads);
+    paired_gemm(gemm_of(*this, 0, product), paired, {}, scratch, threads);
   } else {
-    threads.parallel_ranges(columns, (1 << 15) / (product.rows * depth + 1),
-                            [&](int64_t begin, int64_t end) { multiply(0, product, {begin, end}); });
+    threads.parallel_ranges(columns, (1 << 15) / (product.rows * depth + 1), [&](int64_t begin, int64_t end) {
+      multiply(0, product, {begin, end}, {0, depth});
+    });
   }
 }
 
@@ -68,6 +78,11 @@ size_t RecurrentWeights::prepare(Shapes& shapes) const {
   return packed_ || weights.dtype() != DType::kFloat32 ? 0 : shapes.add_workspace(packed_bytes(weights));
 }
 
+size_t RecurrentWeights::scratch_bytes(int64_t rows, int threads) const {
+  const bool pairs = packed_ && packed_->paired && rows >= kFewestPairedRows;
+  return pairs ? paired_workspace_bytes(rows, packed_->rows, threads) : 0;
+}
+
 template <class T>
 WeightStack<T> RecurrentWeights::get(const Frame& frame, size_t offset) const {
   const Tensor weights = frame.input(input_);
@@ -75,6 +90,7 @@ WeightStack<T> RecurrentWeights::get(const Frame& frame, size_t offset) const {
   if constexpr (std::is_same_v<T, float>) {
     if (!packed_) pack_all(weights, frame.workspace<float>(offset), frame.threads());
     stack.data = packed_ ? packed_->memory.data<float>() : frame.workspace<float>(offset);
+    if (packed_ && packed_->paired) stack.paired = packed_->paired.data<float>();
   }
   return stack;
 }

@@ -25,11 +25,15 @@ template <class T>
 struct WeightStack {
   const T* data;
   int64_t depth, columns;
+  const float* paired = nullptr;  // see gemm/paired.hpp
+
+  // Whether a product of so many rows may take its depth in parts.
+  static constexpr bool splits_depth(int64_t rows) { return std::is_same_v<T, float> && rows == 1; }
 
   // Only the columns of `part`, which begins at a multiple of panel_width(), on the calling thread.
-  void multiply(int64_t matrix, const Multiplication<T>& product, Interval part) const;
-  // By the first matrix.
-  void multiply(const Multiplication<T>& product, const sdk::Threads& threads) const;
+  void multiply(int64_t matrix, const Multiplication<T>& product, Interval part, Interval terms) const;
+  // By the first matrix. The scratch is that of RecurrentWeights::scratch_bytes.
+  void multiply(const Multiplication<T>& product, void* scratch, const sdk::Threads& threads) const;
 };
 
 // An input of shape [directions, gates * hidden, depth], as `count` matrices that each take as many of its
@@ -40,6 +44,7 @@ class RecurrentWeights {
 
   // Returns an offset in the workspace, for `get`.
   size_t prepare(sdk::Shapes& shapes) const;
+  size_t scratch_bytes(int64_t rows, int threads) const;
   template <class T>
   WeightStack<T> get(const sdk::Frame& frame, size_t offset) const;
 

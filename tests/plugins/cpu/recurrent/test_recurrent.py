@@ -86,7 +86,7 @@ def test_activations(tmp_path, op):
 @each_instruction_set
 def test_threads_share_units_or_sequences(tmp_path, env):
     rng = np.random.default_rng(2)
-    sizes = [(4, 2, 9, 401), (5, 7, 9, 70), (2, 250, 3, 17), (3, 19, 5, 215)]
+    sizes = [(4, 2, 9, 401), (5, 7, 9, 70), (2, 250, 3, 17), (3, 19, 5, 215), (6, 1, 9, 330)]
     cases = [layer(rng, op, *size, **random_attributes(rng, op)) for op in GATES for size in sizes]
     cases += [layer(rng, "GRU", 4, 1, 9, 263, linear_before_reset=linear) for linear in (0, 1)]
     cases += [layer(rng, "LSTM", 300, 1, 3, 161, direction=way) for way in ("reverse", "bidirectional")]
