@@ -84,7 +84,9 @@ class Encoder {
   }
 
   // The steps that the codes would stand for.
-  HWY_INLINE Floats round(Floats steps) const { return hn::Sub(biased(steps), splat(kRounder)); }
+  HWY_INLINE Floats round(Floats steps) const {
+    return kLanes == 16 ? hn::Round(saturate(steps)) : hn::Sub(biased(steps), splat(kRounder));
+  }
 
   HWY_INLINE auto codes(Floats steps) const {
     return hn::TruncateTo(kLaneBytes, hn::BitCast(kBits, hn::Add(biased(steps), zero_)));

@@ -55,6 +55,9 @@ IntegerConv::IntegerConv(Setup& node, Edge w, Edge w_zero, const Activation& act
   } else {
     weights.schedule(filters.packing(weights, packed_));
   }
+  if (IntegerWinograd::suits(node, weights.dims())) {
+    winograd_.emplace(node, weights, per_channel<uint8_t>(zeros.tensor()));
+  }
   next_ = chain.append(filters.packed_form(packed_->data<int8_t>()));
   node.shape_only(kW);
 }
@@ -95,6 +98,8 @@ IntegerConv::Plan IntegerConv::prepare(Shapes& shapes) const {
     shapes.output(0).may_overwrite(kResidual);
   }
 
+  if (winograd_) plan.winograd = winograd_->prepare(shapes, x, window.axes());
+  if (plan.winograd) return plan;
   // The multiplier reads whole quads, or for depthwise filters whole strips.
   const bool reads_beyond = filters.is_depthwise() || filters.run_length() % kQuad != 0;
   plan.image = PaddedImage(shapes, x, window.axes(), reads_beyond);
@@ -146,6 +151,8 @@ void IntegerConv::run(const Plan& plan, Frame& frame) const {
                       frame.threads());
   }
   IntegerGemm first = describe_product(plan, frame);
+  if (plan.winograd)
+    return winograd_->run(*plan.winograd, frame.input(kX), first.a_zero[0], first.output, frame);
   first.a = plan.image.stage(frame.input(kX), first.a_zero[0], frame);
   const int64_t products = plan.filters.products();
   const Threads threads = plan.is_parallel ? frame.threads() : Threads();

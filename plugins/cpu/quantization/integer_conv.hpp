@@ -2,8 +2,11 @@
 // row of A that the multiplier reads in place.
 #pragma once
 
+#include <optional>
+
 #include "operator.hpp"
 #include "quantization/integer_filters.hpp"
+#include "quantization/integer_winograd.hpp"
 #include "quantization/padded_image.hpp"
 
 namespace keel::cpu {
@@ -38,7 +41,8 @@ class IntegerConv {
     Ints runs;
     IntegerBlocks blocks;
     bool is_parallel = false;
-    size_t packed = 0, scratch = 0;  // offsets in the workspace
+    std::optional<IntegerWinograd::Plan> winograd;  // in place of the four above
+    size_t packed = 0, scratch = 0;                 // offsets in the workspace
   };
 
   Plan prepare(Shapes& shapes) const;
@@ -53,6 +57,7 @@ class IntegerConv {
   bool is_dilated_;  // along the last axis
   Activation activation_;
   std::shared_ptr<Reserved> packed_;  // if the weights are constant
+  std::optional<IntegerWinograd> winograd_;
   std::shared_ptr<const PackedBytes> next_;
 };
 

@@ -2,17 +2,11 @@
 //   sum (a - za)(b - zb) = sum ab - zb sum a - za (sum b - depth zb)
 #include "quantization/integer_gemm.hpp"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <utility>
 
-// The provider's targets, and for this file alone AVX3_DL, which has VNNI.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | HWY_NEON_BF16 | HWY_RVV)
-#include "simd/targets.hpp"
+#include "quantization/integer_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "quantization/integer_gemm.cpp"
@@ -20,120 +14,35 @@
 #include <hwy/highway.h>
 
 #include "quantization/integer_output-inl.hpp"
+#include "quantization/integer_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::Repartition<int8_t, WordTag> kSignedBytes;
-constexpr int64_t kQuadBytes = kStripColumns * kQuad;
-
-// Without VNNI, Highway widens both operands to 16 bits, which takes registers from the sums.
-constexpr int kRows = HWY_TARGET == HWY_AVX3_DL ? 6 : (kLanes == 4 ? 2 : 4);
-constexpr int kStrips = kLanes == kStripColumns ? 4 : 1;
-
-// Vector `v` of the columns in the strips at `b`.
-HWY_INLINE auto load_columns(const int8_t* b, int64_t strip_bytes, int64_t v) {
-  constexpr int kPerStrip = kStripColumns / kLanes;
-  return hn::Load(kSignedBytes, b + v / kPerStrip * strip_bytes + v % kPerStrip * kByteLanes);
-}
-
-// Left alone, GCC 12 keeps a second copy of each sum in another vector type, and spills them all.
-HWY_INLINE void keep_in_register([[maybe_unused]] Words& sum) {
-#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86
-  asm("" : "+v"(sum.raw));
-#endif
-}
-
-// A few rows of a block, on their way through the multiplier.
-struct Tile {
-  HWY_ALIGN int32_t sums[kRows * kPanelColumns];
-  HWY_ALIGN int32_t start[kPanelColumns];  // what every row's sums start from
-  const uint8_t* rows[kRows];
-  sdk::Ints runs;
-  int64_t run_length;
-  const int8_t* panel;
-  int64_t strip_bytes;
-  // Each quad prefetches at one address, so that the next panel arrives at an even pace.
-  const int8_t* upcoming;
-  int64_t upcoming_step;
-};
-
-template <int kTileRows, int kTileStrips>
-void multiply_tile(Tile& tile, int64_t strip) {
-  constexpr int kVectors = kTileStrips * kStripColumns / kLanes;
-  const int64_t strip_bytes = tile.strip_bytes, column = strip * kStripColumns;
-  const int8_t* b = tile.panel + strip * strip_bytes;
-  const int8_t* upcoming = tile.upcoming;
-  Words sums[kTileRows * kVectors];
-  HWY_UNROLL(24)
-  for (int i = 0; i < kTileRows * kVectors; ++i) {
-    sums[i] = hn::Load(kWords, tile.start + column + i % kVectors * kLanes);
-  }
-  const int64_t* run = tile.runs.data();
-  int64_t at = *run, end = at + tile.run_length;
-  for (;; b += kQuadBytes, upcoming += tile.upcoming_step) {
-    hwy::Prefetch(upcoming);
-    hn::Vec<decltype(kSignedBytes)> weights[kVectors];
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) weights[v] = load_columns(b, strip_bytes, v);
-    HWY_UNROLL(6)
-    for (int row = 0; row < kTileRows; ++row) {
-      int32_t four = 0;
-      std::memcpy(&four, tile.rows[row] + at, kQuad);
-      const auto inputs = hn::BitCast(kUnsignedBytes, hn::Set(kWords, four));
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) {
-        Words& sum = sums[row * kVectors + v];
-        sum = hn::SumOfMulQuadAccumulate(kWords, inputs, weights[v], sum);
-        keep_in_register(sum);
-      }
-    }
-    at += kQuad;
-    if (HWY_LIKELY(at < end)) continue;
-    if (++run == std::to_address(tile.runs.end())) break;
-    at = *run;
-    end = at + tile.run_length;
-  }
-  tile.upcoming = upcoming + tile.upcoming_step;
-  HWY_UNROLL(24)
-  for (int i = 0; i < kTileRows * kVectors; ++i) {
-    hn::Store(sums[i], kWords, tile.sums + i / kVectors * kPanelColumns + column + i % kVectors * kLanes);
-  }
-}
-
-// Tiles that are one row lower take up a block's remainder. Two small ones serve blocks too low for that.
-constexpr std::array kHeights{kRows, kRows - 1, std::min(2, kRows - 1), 1};
-
-size_t tile_for(int64_t rows) {
-  const int64_t excess = (kRows - rows % kRows) % kRows;
-  if (rows >= kRows) return excess > 0 && rows == excess * (kRows - 1) ? 1 : 0;
-  return rows == kRows - 1 ? 1 : (rows >= 2 ? 2 : 3);
-}
-
 template <size_t... kIndex>
 constexpr auto make_tiles(std::index_sequence<kIndex...>) {
-  return std::array{&multiply_tile<kHeights[kIndex / kStrips], kIndex % kStrips + 1>...};
+  return std::array{&multiply_tile<int8_t, kHeights[kIndex / kStrips], kIndex % kStrips + 1>...};
 }
 
 constexpr auto kTiles = make_tiles(std::make_index_sequence<kHeights.size() * kStrips>());
 
 // All of the tile's rows. An input's upper half is zero, so a product of pairs is one of int32.
 void multiply_depthwise(Tile& tile, const IntegerBlock& block) {
-  const hn::Repartition<int16_t, WordTag> halves;
   for (int64_t j = 0; j < block.columns; j += kLanes) {
     Words sums[kRows];
     HWY_UNROLL(6)
     for (Words& sum : sums) sum = hn::Load(kWords, tile.start + j);
     const int8_t* b = tile.panel;
     for (const int64_t run : tile.runs) {
-      const auto weights = hn::BitCast(halves, load_columns(b, tile.strip_bytes, j / kLanes));
+      const auto weights = load_columns(b, tile.strip_bytes, j / kLanes);
       b += kQuadBytes;
       HWY_UNROLL(6)
       for (int row = 0; row < kRows; ++row) {
         const Words inputs =
             hn::PromoteTo(kWords, hn::LoadU(kLaneBytes, tile.rows[row] + run + block.column + j));
-        sums[row] = hn::Add(sums[row], hn::WidenMulPairwiseAdd(kWords, hn::BitCast(halves, inputs), weights));
+        sums[row] = add_products<int16_t>(inputs, weights, sums[row]);
+        keep_in_register(sums[row]);
       }
     }
     HWY_UNROLL(6)
@@ -250,14 +159,18 @@ void pack_one_strip(const ByteMatrix& b, int64_t strip, int8_t* to) {
 void multiply_one_block(const IntegerGemm& product, const IntegerBlock& block) {
   const int64_t strips = sdk::ceil_div(block.columns, kStripColumns);
   const int64_t steps = sdk::ceil_div(block.rows, kRows) * sdk::ceil_div(strips, kStrips) * product.b.quads();
+  HWY_ALIGN int32_t sums[kRows * kPanelColumns];
+  HWY_ALIGN int32_t start[kPanelColumns];
   Tile tile;
+  tile.sums = sums;
+  tile.start = start;
   tile.runs = product.runs;
   tile.run_length = product.run_length;
   tile.panel = product.b.panel(block.column).data();
   tile.strip_bytes = product.b.strip_bytes();
   tile.upcoming = block.upcoming.empty() ? tile.panel : block.upcoming.data();
   tile.upcoming_step = std::min(kQuadBytes, sdk::ceil_div(std::ssize(block.upcoming), steps + 1));
-  const Offsets offsets(product, block, tile.start);
+  const Offsets offsets(product, block, start);
   // The epilogue may read a whole panel.
   if (block.columns < kPanelColumns)
     std::fill_n(tile.sums, std::min<int64_t>(kRows, block.rows) * kPanelColumns, 0);
@@ -267,6 +180,7 @@ void multiply_one_block(const IntegerGemm& product, const IntegerBlock& block) {
     const size_t kind = tile_for(block.rows - done);
     const int64_t first = block.row + done;
     rows = product.is_depthwise ? std::min<int64_t>(kRows, block.rows - done) : kHeights[kind];
+    HWY_UNROLL(6)
     for (int64_t i = 0; i < kRows; ++i) {
       const int64_t row = done + std::min(i, rows - 1);
       tile.rows[i] =

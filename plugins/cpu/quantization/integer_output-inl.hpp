@@ -117,26 +117,24 @@ class Epilogue {
   HWY_NOINLINE HWY_FLATTEN void write_sum_codes(int64_t row, int64_t rows, const int32_t* sums) const {
     const Encoder product = product_, encoder = sum_;
     const int64_t columns = columns_, stride = output_.stride;
-    const Floats product_scale = splat(output_.coding.scale / output_.sum_coding.scale);
-    const Floats residual_scale = splat(output_.residual_coding.scale / output_.sum_coding.scale);
-    // The residual's codes become the lowest bits of kRounder, which spares a conversion.
-    const int32_t shift = is_signed(output_) ? 128 : 0;
-    const Words upper_bits = hn::Or(hn::BitCast(kWords, splat(kRounder)), hn::Set(kWords, shift));
-    const Floats residual_zero = splat(kRounder + static_cast<float>(output_.residual_coding.zero ^ shift));
+    const Floats product_scale = splat(product_scale_), residual_scale = splat(residual_scale_);
+    const uint8_t shift = is_signed(output_) ? 128 : 0;
+    const Floats residual_bias =
+        hn::Mul(splat(-static_cast<float>(output_.residual_coding.zero ^ shift)), residual_scale);
     const uint8_t* from = output_.residual + corner(row);
     uint8_t* to = static_cast<uint8_t*>(output_.data) + corner(row);
-    HWY_ALIGN uint8_t last[kByteLanes];
+    HWY_ALIGN uint8_t staged[kByteLanes];
     for (; rows > 0; --rows, sums += kPanelColumns, from += stride, to += stride) {
       for (int64_t j = 0; j < columns; j += kByteLanes) {
         const uint8_t* codes = from + j;
-        if (HWY_UNLIKELY(columns - j < kByteLanes)) {
-          hn::Store(load_some(kUnsignedBytes, codes, columns - j), kUnsignedBytes, last);
-          codes = last;
+        if (shift != 0 || columns - j < kByteLanes) {
+          const Bytes given = load_some(kUnsignedBytes, codes, columns - j);
+          hn::Store(hn::Xor(given, hn::Set(kUnsignedBytes, shift)), kUnsignedBytes, staged);
+          codes = staged;
         }
         const auto steps = [&](int v) HWY_ATTR {
-          const Words bits =
-              hn::Xor(hn::PromoteTo(kWords, hn::LoadU(kLaneBytes, codes + v * kLanes)), upper_bits);
-          const Floats other = hn::Mul(hn::Sub(hn::BitCast(kFloats, bits), residual_zero), residual_scale);
+          const Words code = hn::PromoteTo(kWords, hn::LoadU(kLaneBytes, codes + v * kLanes));
+          const Floats other = hn::MulAdd(hn::ConvertTo(kFloats, code), residual_scale, residual_bias);
           return hn::MulAdd(product.round(real(sums, j + v * kLanes)), product_scale, other);
         };
         store_some(encoder.four_vectors(steps), kUnsignedBytes, to + j, columns - j);
@@ -149,6 +147,8 @@ class Epilogue {
   Encoder product_, sum_;
   const IntegerOutput& output_;
   int64_t column_, columns_, element_size_;
+  float product_scale_ = output_.coding.scale / output_.sum_coding.scale;
+  float residual_scale_ = output_.residual_coding.scale / output_.sum_coding.scale;
 };
 
 }  // namespace keel::cpu::HWY_NAMESPACE

@@ -39,6 +39,7 @@ CONVOLUTIONS = [
     ((2, 8, 23, 21), (130, 8, 1, 1), {"strides": [2, 1]}),
     ((1, 4, 9, 8), (20, 4, 3, 3), {"strides": [2, 3], "pads": [0, 0, 2, 1]}),
     ((1, 5, 4, 4), (3, 5, 1, 1), {"strides": [9, 9], "pads": [2, 2, 2, 2]}),
+    ((1, 32, 20, 24), (64, 32, 3, 3), {"pads": [1, 1, 1, 1]}),
     ((1, 20, 9, 9), (20, 1, 5, 5), {"group": 20, "strides": [2, 2]}),
 ]
 
@@ -162,6 +163,28 @@ def test_convolutions(tmp_path, env):
         cases.append(
             node_case("QLinearConv", inputs, y, constants=[3, 5] * (1 - fixed), atol=1, **attributes)
         )
+    check(tmp_path, cases, "--threads", "2", env=env)
+
+
+@each_instruction_set
+def test_winograd_sums_are_exact(tmp_path, env):
+    rng = np.random.default_rng(7)
+    cases = []
+
+    def add(x, x_zero, w, w_zero, pads):
+        centred = {"x0": x - np.float64(x_zero), "x1": w - np.float64(w_zero).reshape(-1, 1, 1, 1)}
+        [sums] = reference(node_model("Conv", list(centred.values()), pads=pads), centred)
+        inputs = [x, w, x_zero, w_zero]
+        cases.append(node_case("ConvInteger", inputs, [np.int32(sums)], constants=[1, 3], pads=pads))
+
+    for x_type, w_type in itertools.product(BYTES, BYTES):
+        x, w = codes(rng, x_type, 2, 35, 23, 19), codes(rng, w_type, 125, 35, 3, 3)
+        add(x, codes(rng, x_type), w, codes(rng, w_type, 125), [1, 2, 1, 1])
+    # The largest transformed inputs and weights, and sums on either side of what the transform can hold.
+    signs = np.outer(*[np.resize([1, 0, 0, 0, 1, 0], 24)] * 2) + np.outer(*[np.resize([0, 0, 1, 0], 24)] * 2)
+    for channels, image in itertools.product([57, 58], [signs > 0, np.ones((24, 24), bool)]):
+        x = np.broadcast_to(np.uint8(255) * image, (1, channels, 24, 24)).copy()
+        add(x, np.uint8(0), np.full((64, channels, 3, 3), 255, np.uint8), np.uint8(0), [1] * 4)
     check(tmp_path, cases, "--threads", "2", env=env)
 
 
