@@ -117,10 +117,10 @@ typedef struct keel_output_shape {
   /* Bit i: the output may take input i's memory, if the sizes match and nothing needs it later.
    * It does not if that memory is also another input, unless that input's bit is set too. */
   uint32_t may_overwrite;
-  /* An input that this output starts with along `extend_axis`, or -1. Where the host has spare
-   * capacity there, it may give both the same `data`; `run` then writes only the new part. */
+  /* An input that this output starts with along `extend_axis`, or -1. If that input is KEEL_PORT_STRIDED,
+   * the output may have strides too, and the same `data`: `run` then writes only the new part. */
   int32_t extends;
-  int32_t extend_axis;
+  int32_t extend_axis; /* the strides of either are those of a dense tensor that is longer along it */
   int32_t reserved[3]; /* leave zero */
   int64_t dims[KEEL_MAX_RANK];
 } keel_output_shape;

@@ -28,6 +28,16 @@ typedef struct keel_replay {
   keel_code (*launch)(void* self, void* recording, void* stream);
   /* Launches that are still queued must finish as usual. */
   void (*destroy)(void* self, void* recording);
+
+  /* Optional, all three, for spans whose shapes or addresses keep changing. The host brackets such a span
+   * with the first two, on one thread, if all of its kernels are this provider's own. The provider may hold
+   * back what they queue on `stream`, and launch it as one, by amending what it kept of the span's earlier
+   * runs. That is `*history`, which is null at first, and which one run uses at a time. */
+  keel_code (*hold)(void* self, void* stream, void** history);
+  /* Follows each `hold` that succeeded. Queues the held work, or drops it if a kernel has `failed`. */
+  keel_code (*release)(void* self, void* history, int32_t failed);
+  /* As `destroy`. */
+  void (*forget)(void* self, void* history);
 } keel_replay;
 
 #endif /* KEEL_EXT_REPLAY_H_ */
