@@ -16,8 +16,9 @@ class Constants {
     Edge& edge = graph.edges[id];
     const auto known = static_dims(edge.shape);
     if (!space && known) return outline(dtype_of(edge.type), *known);
-    const void* identity = edge.weight ? static_cast<const void*>(edge.weight.get()) : &edge;
-    ValueRef& placed = placed_[{identity, space}];
+    // Not the weight's address: folding may replace a weight, and the next one then takes its place in
+    // memory.
+    ValueRef& placed = edge.weight ? stored_[{edge.weight->serial, space}] : computed_[{&edge, space}];
     if (placed) return placed;
     const auto weight = edge.weight ? edge.weight : Weight::of(evaluate_constant(graph, id, operators));
     if (!space) return outline(weight->dtype, weight->dims);
@@ -53,7 +54,8 @@ class Constants {
     return value;
   }
 
-  std::map<std::pair<const void*, Space>, ValueRef> placed_;
+  std::map<std::pair<uint64_t, Space>, ValueRef> stored_;
+  std::map<std::pair<const Edge*, Space>, ValueRef> computed_;
 };
 
 bool needs_dense(const keel_port& input) {

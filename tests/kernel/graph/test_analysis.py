@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.cases import Case, check
+from tests.cases import Case, check, parse
 from tests.kernel.inspection import inspect, placed
 
 
@@ -188,6 +188,23 @@ def test_inferred_shapes_are_those_of_the_node_tests(tmp_path, node_tests, free)
     folders = sorted({folder for prefix in RULED.split() for folder in node_tests.glob(f"test_{prefix}*")})
     cases = [case for folder in folders if (case := asking_for_shapes(folder, free))]
     assert len(cases) > 200
+    check(tmp_path, cases)
+
+
+def test_constants_that_fold_piecemeal_stay_apart(tmp_path):
+    """The Split is folded twice, since its large part is not kept, and its small part is then made anew."""
+    cases = []
+    for count in range(1, 40):
+        nodes = (
+            "small, large = Split(w, sizes)  less = Neg(small)  a0 = Concat<axis=0>(x, less, small, large)"
+        )
+        weights = {"w": np.arange(2004, dtype=np.float32)}
+        for i in range(count):
+            nodes += f" c{i} = Neg(k{i})  d{i} = Neg(c{i})  a{i + 1} = Concat<axis=0>(a{i}, d{i}, c{i})"
+            weights[f"k{i}"] = ones(4) * (100 + i)
+        model = parse(f"(float[N] x) => (float[M] a{count}) <int64[2] sizes = {{4, 2000}}> {{ {nodes} }}")
+        model.graph.initializer.extend(map(numpy_helper.from_array, weights.values(), weights))
+        cases.append(Case(f"{count} more", model, [ones(1)]))
     check(tmp_path, cases)
 
 
