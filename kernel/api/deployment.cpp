@@ -3,8 +3,6 @@
 
 #include <keel/serving.h>
 
-#include <list>
-
 #include "error.hpp"
 #include "providers/system.hpp"
 
@@ -15,20 +13,9 @@ struct keel_deployment {
     server = {sizeof server, contents.server.host.c_str(), contents.server.port, &contents.server.limits};
     for (const Deployment::Model& model : contents.models) {
       models.push_back({sizeof(keel_deployed_model), model.name.c_str(), model.path.c_str(), &model.options});
-      std::vector<keel_warmup>& runs = warmups.emplace_back();
-      for (const Deployment::Warmup& warmup : model.warmups) runs.push_back(view_of(warmup));
       serving.push_back({sizeof(keel_model_serving), model.place.c_str(), model.options.threads,
-                         model.workers, model.batching.max_size, model.batching.max_delay.count(),
-                         runs.data(), runs.size()});
+                         model.workers, model.batching.max_size, model.batching.max_delay.count()});
     }
-  }
-
-  keel_warmup view_of(const Deployment::Warmup& warmup) {
-    std::vector<keel_input_shape>& inputs = shapes.emplace_back();
-    for (const auto& [name, dims] : warmup.shapes) {
-      inputs.push_back({name.c_str(), dims.data(), static_cast<int32_t>(dims.size())});
-    }
-    return {warmup.place.c_str(), inputs.data(), inputs.size()};
   }
 
   Deployment contents;
@@ -36,8 +23,6 @@ struct keel_deployment {
   keel_server_settings server;
   std::vector<keel_deployed_model> models;
   std::vector<keel_model_serving> serving;
-  std::list<std::vector<keel_warmup>> warmups;
-  std::list<std::vector<keel_input_shape>> shapes;
 };
 
 keel_code keel_deployment_load(const char* path, keel_deployment** deployment) {

@@ -4,7 +4,7 @@
 
 #include "planner/forecast.hpp"
 #include "session/native_op.hpp"
-#include "session/session.hpp"
+#include "session/warm_up.hpp"
 
 using namespace keel;
 using namespace keel::host;
@@ -118,36 +118,6 @@ class GraphReport {
   const Runtime& runtime_;
 };
 
-// The shapes to plan for. A free dimension that is not given takes the size given to its name, or 1.
-std::vector<std::optional<std::vector<int64_t>>> planned_shapes(
-    const Model& model, std::span<const keel_input_shape> given_shapes) {
-  std::vector<std::optional<std::vector<int64_t>>> shapes;
-  std::vector<std::string> names;
-  for (const Declaration& input : model.inputs) {
-    names.push_back(input.name);
-    shapes.push_back(input.dims);
-  }
-  std::map<std::string, int64_t> sizes{{"", 1}};
-  for (const keel_input_shape& shape : given_shapes) {
-    const size_t index = std::ranges::find(names, given(shape.name, "a name")) - names.begin();
-    if (index == names.size()) fail("the model has no input '", shape.name, "'", suggest(shape.name, names));
-    const Declaration& input = model.inputs[index];
-    const Ints dims = dims_from(shape.dims, shape.rank);
-    checked_bytes(DType::kUint8, dims);
-    check_declared(input, sdk::describe(dtype_of(input.type), dims));
-    shapes[index].emplace(dims.begin(), dims.end());
-    for (size_t axis = 0; axis < input.dim_names.size(); ++axis)
-      sizes.emplace(input.dim_names[axis], dims[axis]);
-  }
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    for (size_t axis = 0; shapes[i] && axis < shapes[i]->size(); ++axis) {
-      int64_t& dim = (*shapes[i])[axis];
-      if (dim < 0) dim = sizes.emplace(model.inputs[i].dim_names[axis], 1).first->second;
-    }
-  }
-  return shapes;
-}
-
 Json describe_memory(const Runtime& runtime, const Program& program,
                      std::vector<std::optional<keel_tensor>> inputs, bool guessed) {
   Forecast memory{.complete = false};
@@ -186,7 +156,7 @@ Json inspect(Runtime& runtime, Model model, std::span<const keel_input_shape> gi
                 {"opsets", metadata.opsets}}},
               {"inputs", Json::array()},
               {"outputs", Json::array()}};
-  const auto shapes = planned_shapes(model, given_shapes);
+  const auto shapes = complete_shapes(model.inputs, given_shapes);
   std::vector<std::optional<keel_tensor>> inputs(shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) {
     report["inputs"].push_back({{"name", model.inputs[i].name}, {"type", model.inputs[i].description()}});

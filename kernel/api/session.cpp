@@ -1,6 +1,7 @@
 // The C API: sessions and IoBinding.
 #include "model/text.hpp"
 #include "session/binding.hpp"
+#include "session/warm_up.hpp"
 
 using namespace keel::host;
 
@@ -22,6 +23,15 @@ const Binding::Bound* find_bound(const keel_binding* binding, keel_role role, si
 
 ValueRef share(keel_value* value) { return ValueRef::share(given(value, "value")); }
 
+keel_session* warmed_up(std::shared_ptr<Session> session, const keel_options* options) {
+  for (const Warmup& warmup : options ? std::span(options->warmups) : std::span<const Warmup>()) {
+    session->labelled([&] {
+      explained([&] { return "the warm-up at " + warmup.place; }, [&] { warm_up(*session, warmup); });
+    });
+  }
+  return new keel_session{std::move(session)};
+}
+
 }  // namespace
 
 keel_code keel_session_create(const char* path, const keel_options* options, keel_session** session) {
@@ -29,9 +39,10 @@ keel_code keel_session_create(const char* path, const keel_options* options, kee
     given(session, "session");
     std::string label = given(path, "path");
     const auto runtime = start_runtime(options);
-    *session = new keel_session{
+    *session = warmed_up(
         explained([&] { return label; },
-                  [&] { return std::make_shared<Session>(runtime, load_model(path_from(label)), label); })};
+                  [&] { return std::make_shared<Session>(runtime, load_model(path_from(label)), label); }),
+        options);
   });
 }
 
@@ -41,7 +52,7 @@ keel_code keel_session_create_from_bytes(const void* bytes, size_t size, const k
     given(session, "session");
     const std::string_view model(static_cast<const char*>(given(bytes, "bytes")), size);
     const auto runtime = start_runtime(options);
-    *session = new keel_session{std::make_shared<Session>(runtime, load_model(model), "")};
+    *session = warmed_up(std::make_shared<Session>(runtime, load_model(model), ""), options);
   });
 }
 

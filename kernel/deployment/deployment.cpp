@@ -62,9 +62,9 @@ Deployment::Batching read_batching(const Setting& setting) {
   return batching;
 }
 
-Deployment::Warmup read_warmup(const Setting& setting) {
+Warmup read_warmup(const Setting& setting) {
   if (!setting.is_mapping()) setting.fail("write each warm-up run as '- {INPUT: [1, 16]}', or '- {}'");
-  Deployment::Warmup warmup{.place = setting.place()};
+  Warmup warmup{.place = setting.place()};
   for (const auto& [input, shape] : setting.members()) warmup.shapes[input] = shape.shape();
   return warmup;
 }
@@ -204,7 +204,7 @@ class Reader {
       model.workers = static_cast<int>(workers->integer(1, kMaxThreads));
     }
     if (const Setting* runs = find(members, "warmup")) {
-      for (const Setting& run : runs->items()) model.warmups.push_back(read_warmup(run));
+      for (const Setting& run : runs->items()) model.options.warmups.push_back(read_warmup(run));
     }
     return model;
   }

@@ -16,11 +16,6 @@ struct Deployment {
     std::chrono::nanoseconds max_delay{0};
   };
 
-  struct Warmup {
-    std::string place;
-    std::map<std::string, std::vector<int64_t>> shapes;
-  };
-
   struct Model {
     std::string place;
     std::string name;
@@ -28,7 +23,6 @@ struct Deployment {
     keel_options options;
     int workers = 0;
     Batching batching;
-    std::vector<Warmup> warmups;
   };
 
   struct Server {

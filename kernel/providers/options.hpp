@@ -22,12 +22,19 @@ struct ProviderOptions {
   bool is_path() const;
 };
 
+// One run that a new session makes, on inputs of these shapes.
+struct Warmup {
+  std::string place;  // "deploy.yaml:7:9"
+  std::map<std::string, std::vector<int64_t>> shapes;
+};
+
 struct Options {
   std::vector<std::filesystem::path> plugin_paths;
   std::vector<ProviderOptions> providers;  // in priority order
   int threads = 0;                         // 0: as many as the process may use
   bool fallback = true;
   bool fusion = true;
+  std::vector<Warmup> warmups;
 };
 
 inline constexpr int kMaxThreads = 1024;

@@ -10,7 +10,6 @@
 #include "server/refusal.hpp"
 #include "target.hpp"
 #include "text/terminal.hpp"
-#include "values/made_up.hpp"
 
 namespace keel::server {
 namespace {
@@ -31,16 +30,6 @@ Session load(const keel_deployment* deployment, size_t index, const command::Tar
   const keel_deployed_model& model = *keel_deployment_model(deployment, index);
   const Options options = command::overridden(Options(model.options), target);
   return at(keel_deployment_serving(deployment, index)->place, [&] { return Session(model.path, options); });
-}
-
-void warm_up(const Session& session, const keel_warmup& warmup) {
-  std::map<std::string, Shape> shapes;
-  for (const keel_input_shape& input : std::span(warmup.shapes, warmup.shape_count)) {
-    shapes[input.name] = Shape(input.dims, input.dims + input.rank);
-  }
-  NamedValues inputs;
-  command::make_up_inputs(session, shapes, inputs);
-  session.run(inputs);
 }
 
 // Enough runs to occupy every processor, and at least two, so that one long run does not hold up the rest.
@@ -84,15 +73,14 @@ Model::Model(const keel_deployment* deployment, size_t index, const command::Tar
   if (as_utf8(name_) != name_)
     fail("{}: the model's name is not UTF-8; save the file as UTF-8", serving.place);
   at(serving.place, [&] { choose_tensors(serving.max_batch_size > 0); });
-  for (const keel_warmup& warmup : std::span(serving.warmups, serving.warmup_count)) {
-    at(warmup.place, [&] { warm_up(session_, warmup); });
-  }
+  const keel_server_limits& limits = *keel_deployment_server(deployment)->limits;
   const Scheduler::Settings settings{
       .workers =
           serving.workers > 0 ? serving.workers : default_workers(target.threads.value_or(serving.threads)),
-      .max_queue_length = keel_deployment_server(deployment)->limits->max_queue_length,
+      .max_queue_length = limits.max_queue_length,
       .max_rows = serving.max_batch_size,
-      .max_delay = std::chrono::nanoseconds(serving.max_batch_delay_ns)};
+      .max_delay = std::chrono::nanoseconds(serving.max_batch_delay_ns),
+  };
   summary_ = fmt::format("{} on {}, with {}", name_, fmt::join(runtime().providers(), ", "),
                          command::counted(settings.workers, "worker"));
   if (settings.max_rows > 0) summary_ += fmt::format(" and batches of up to {}", settings.max_rows);

@@ -26,22 +26,13 @@ typedef struct keel_server_settings {
   const keel_server_limits* limits;
 } keel_server_settings;
 
-/* The shapes of one run before the first request. */
-typedef struct keel_warmup {
-  const char* place; /* "deploy.yaml:7:9", for errors */
-  const keel_input_shape* shapes;
-  size_t shape_count;
-} keel_warmup;
-
 typedef struct keel_model_serving {
   size_t size;
-  const char* place;
+  const char* place;      /* "deploy.yaml:7:9", for errors */
   int32_t threads;        /* as in the model's options */
   int32_t workers;        /* runs at once; 0 if the file does not say */
   int64_t max_batch_size; /* 0 without batching */
   int64_t max_batch_delay_ns;
-  const keel_warmup* warmups;
-  size_t warmup_count;
 } keel_model_serving;
 
 KEEL_API const keel_server_settings* keel_deployment_server(const keel_deployment* deployment);

@@ -40,8 +40,12 @@ def test_check_loads_everything_and_does_not_listen(shell, serve):
     [
         ("{path: deploy.yaml}", "1:10", "deploy.yaml"),
         ("{path: neg.onnx, providers: [cppu]}", "1:10", "provider 'cppu' is missing"),
-        ("{path: neg.onnx, warmup: [{x: [4]}, {x: 4x4}]}", "1:46", "input 'x' is float32[4,4]"),
-        ("{path: neg.onnx, warmup: [{z: [4]}]}", "1:36", "'z'"),
+        (
+            "{path: neg.onnx, warmup: [{x: [4]}, {x: 4x4}]}",
+            "1:10",
+            "deploy.yaml:1:46: input 'x' is float32[4,4]",
+        ),
+        ("{path: neg.onnx, warmup: [{z: [4]}]}", "1:10", "deploy.yaml:1:36: the model has no input 'z'"),
         ("{path: fixed.onnx, batching: {max_size: 2}}", "1:10", "first dimension to be free, but 'x' is"),
         ("{path: list.onnx}", "1:10", "the protocol cannot carry"),
     ],
