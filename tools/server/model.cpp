@@ -80,7 +80,8 @@ Model::Model(const keel_deployment* deployment, size_t index, const command::Tar
       .max_queue_length = limits.max_queue_length,
       .max_rows = serving.max_batch_size,
       .max_delay = std::chrono::nanoseconds(serving.max_batch_delay_ns),
-  };
+      // The other half is for its requests to run one by one.
+      .longest_shared_run = std::chrono::nanoseconds(limits.request_timeout_ns / 2)};
   summary_ = fmt::format("{} on {}, with {}", name_, fmt::join(runtime().providers(), ", "),
                          command::counted(settings.workers, "worker"));
   if (settings.max_rows > 0) summary_ += fmt::format(" and batches of up to {}", settings.max_rows);

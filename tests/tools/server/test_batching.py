@@ -75,6 +75,20 @@ def test_one_bad_request_fails_alone(serve):
     assert server.metric("keel_batch_retries_total") == server.metric("keel_request_failures_total") == 1
 
 
+def test_one_endless_request_runs_out_of_time_alone(serve):
+    model = """(int64[N] n) => (int64[N] y) <bool always = {1}> {
+        most = ReduceMax <keepdims = 0> (n)
+        y = Loop(most, always, n) <body = step (int64 i, bool go, int64[N] a) => (bool on, int64[N] b) {
+            on = Identity(go)
+            b = Abs(a)
+        }>
+    }"""
+    server = serve({"m": model}, batches_of(3), request_timeout="3s")
+    endless, *others = answers([server.begin("m", {"n": np.array([n])}) for n in (2**62, 1, 2)])
+    assert [answer.outputs()["y"] for answer in others] == [[1], [2]]
+    assert "request_timeout" in endless.error(503)
+
+
 @pytest.mark.parametrize(
     ("model", "expected"),
     [

@@ -60,10 +60,7 @@ void Scheduler::submit(Job job) {
                                             settings_.max_queue_length)));
     return;
   }
-  if (job.deadline < next_deadline_) {
-    next_deadline_ = job.deadline;
-    has_deadline_.notify_one();
-  }
+  watch_until(job.deadline);
   enqueue(std::move(job));
   add_waiting(1);
   lock.unlock();
@@ -79,6 +76,12 @@ void Scheduler::stop_delaying() {
 void Scheduler::add_waiting(int64_t change) {
   waiting_jobs_ += change;
   metrics_.add_waiting(change);
+}
+
+void Scheduler::watch_until(Clock::time_point deadline) {
+  if (deadline >= next_deadline_) return;
+  next_deadline_ = deadline;
+  has_deadline_.notify_one();
 }
 
 void Scheduler::enqueue(Job job) {
@@ -121,6 +124,10 @@ void Scheduler::work() {
   for (auto batch = await_batch(lock); batch != waiting_.end(); batch = await_batch(lock)) {
     running_.splice(running_.end(), waiting_, batch);
     add_waiting(-std::ssize(batch->jobs));
+    if (batch->jobs.size() > 1) {
+      batch->break_up = Clock::now() + settings_.longest_shared_run;
+      watch_until(batch->break_up);
+    }
     if (!waiting_.empty()) has_work_.notify_one();
     run(batch, lock);
   }
@@ -197,7 +204,11 @@ std::vector<Scheduler::Finish> Scheduler::take_late_jobs() {
   for (Batch& batch : waiting_) add_waiting(-static_cast<int64_t>(std::erase_if(batch.jobs, is_answered)));
   waiting_.remove_if([](const Batch& batch) { return batch.jobs.empty(); });
   for (Batch& batch : running_) {
-    if (std::ranges::all_of(batch.jobs, is_answered)) std::atomic_ref(batch.cancel) = 1;
+    if (batch.break_up <= now || std::ranges::all_of(batch.jobs, is_answered)) {
+      std::atomic_ref(batch.cancel) = 1;
+    } else {
+      next_deadline_ = std::min(next_deadline_, batch.break_up);
+    }
   }
   return late;
 }

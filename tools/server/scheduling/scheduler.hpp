@@ -19,6 +19,8 @@ class Scheduler {
     int64_t max_queue_length = 1;
     int64_t max_rows = 0;  // of a batch
     Clock::duration max_delay{};
+    // A run of several jobs is cancelled after this, since one of them may be holding up the rest.
+    Clock::duration longest_shared_run{};
   };
 
   Scheduler(Session session, const Settings& settings, ModelMetrics& metrics);
@@ -37,6 +39,7 @@ class Scheduler {
   struct Batch {
     std::vector<Job> jobs;
     Clock::time_point due;  // when it stops waiting for more
+    Clock::time_point break_up = Clock::time_point::max();
     bool is_open = false;
     int32_t cancel = 0;
 
@@ -50,6 +53,7 @@ class Scheduler {
   void retry_apart(Batch& batch);
   std::vector<Finish> take_late_jobs();
   void add_waiting(int64_t change);
+  void watch_until(Clock::time_point deadline);
 
   void work();
   bool has_row_for_each(const Batch& batch, const std::vector<Value>& outputs) const;
