@@ -1,6 +1,8 @@
 """Each limit gives its error, and leaves the server serving."""
 
+import re
 import socket
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -57,6 +59,21 @@ def test_json_depth(serve):
     server = serve(MODELS, max_json_depth=4)
     assert "more than 4 deep (max_json_depth)" in server.send(PATH, "[[[[[]]]]]").error(400)
     assert_serving(server)
+
+
+def test_json_takes_little_more_memory_than_its_text_and_its_tensors(serve):
+    server = serve({"sum": "(float[N] x) => (float y) { y = ReduceSum <keepdims = 0> (x) }"})
+    count = 4 << 20
+    data = ",".join("1" * count)
+    body = f'{{"inputs": [{{"data": [{data}], "name": "x", "datatype": "FP32", "shape": [{count}]}}]}}'
+
+    def peak():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10
+
+    before = peak()
+    assert server.send("/v2/models/sum/infer", body).outputs() == {"y": count}
+    assert peak() - before < 2 * (len(body) + 4 * count)
 
 
 def test_queue_length(serve):

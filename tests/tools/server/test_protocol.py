@@ -114,6 +114,15 @@ def test_data_may_be_flat_or_nested(server, data):
     np.testing.assert_array_equal(server.send("/v2/models/neg/infer", json.dumps(request)).outputs()["y"], -X)
 
 
+def test_keys_may_come_in_any_order_and_other_data_is_passed_over(server):
+    request = r"""{"parameters": {"other": {"data": [1, 2]}}, "inputs": [
+        {"data": [9], "d\u0061ta": [1, 2, 3], "shape": [1, 3], "datatype": "FP32", "name": "b"},
+        {"name": "a", "parameters": {"data": [4]}, "data": [[7, 8, 9]], "shape": [1, 3], "datatype": "FP32"}
+    ]}"""
+    assert server.send("/v2/models/pair/infer", request).outputs()["less"].tolist() == [[6, 6, 6]]
+    assert server.send("/v2/models/scalar/infer", json.dumps(one(shape=[], data=3))).outputs() == {"y": 6}
+
+
 @pytest.mark.parametrize("binary", [True, False])
 def test_large_tensors(server, binary):
     x = np.random.default_rng(0).normal(size=(300, 1000)).astype(np.float32)
@@ -169,8 +178,15 @@ def test_no_request_loads_anything(server):
         (one(shape=[1] * 65), "more than 64 dimensions"),
         (one(shape=[2**32, 2**32], data=[]), "too large"),
         (one(shape=[10**6, 10**6], data=[1]), "1 elements where the shape needs 1000000000000"),
-        (one(data=[[0, 1, 2], [3, 4]]), "2 elements where the shape needs 3"),
-        (one(data=[[0, 1, 2], 3]), "mixes lists and elements"),
+        (one(data=[[0, 1, 2], [3, 4]]), "5 elements where the shape needs 6"),
+        (one(data=[[0, 1, 2, 3], [4, 5]]), "input 'x': 'data' is not nested as the shape is: a list has 4"),
+        (one(data=[[[0, 1, 2]], [[3, 4, 5]]]), "not nested as the shape is"),
+        (one(data=[0, 1, 2, 3, 4, {}]), "element 5 of 'data' is not a value of FP32"),
+        (one(data=[0, 1, 2, 3, 4, None]), "element 5 of 'data' is not a value of FP32"),
+        (one(data=7), "'data' must be a list"),
+        (one(datatype="BYTES"), "element 0 of 'data' is not a value of BYTES"),
+        (one() | {"parameters": {"unknown": [0] * 100_000}}, "more than 100000 values besides"),
+        (one(data=[[0, 1, 2], 3, 4, 5]), "mixes lists and elements"),
         (one(data=None), "input 'x': 'data' is missing"),
         (one(data=[0, 1, "2", 3, 4, 5]), "element 2 of 'data' is not a value of FP32"),
         (one(data=[1e39] * 6), "not a value of FP32"),

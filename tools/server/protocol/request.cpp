@@ -2,14 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <boost/json/monotonic_resource.hpp>
-#include <boost/json/parser.hpp>
 #include <charconv>
 #include <ranges>
 
 #include "server/http/exchange.hpp"
 #include "server/protocol/datatypes.hpp"
-#include "server/protocol/tensors.hpp"
+#include "server/protocol/document.hpp"
 #include "server/refusal.hpp"
 
 namespace keel::server {
@@ -94,15 +92,16 @@ Shape read_shape(const json::object& input) {
   return shape;
 }
 
-// Takes its bytes, if it has any, from the front of `binary`.
-Value read_tensor(const json::object& input, std::string_view& binary) {
-  refuse_extensions(input);
-  const DType dtype = read_datatype(input);
-  const Shape shape = read_shape(input);
-  const json::value* given = parameter(input, "binary_data_size");
-  if (!given) return tensor_from_json(required(input, "data"), dtype, shape);
-  if (find(input, "data")) bad_request("it has both 'data' and 'binary_data_size'");
-  const auto size = static_cast<size_t>(as_size(*given, "'binary_data_size'"));
+Value read_scalar(const json::value& data, DType dtype, const Shape& shape) {
+  if (!shape.empty()) bad_request("'data' must be a list");
+  JsonTensor tensor(dtype, shape, 1);
+  tensor.add(data);
+  return tensor.finish();
+}
+
+// Takes its bytes from the front of `binary`.
+Value read_binary(const json::value& given, DType dtype, const Shape& shape, std::string_view& binary) {
+  const auto size = static_cast<size_t>(as_size(given, "'binary_data_size'"));
   if (size > binary.size()) {
     bad_request("'binary_data_size' is {}, but only {} bytes are left after the JSON, whose size is in {}",
                 size, binary.size(), kJsonSizeHeader);
@@ -112,18 +111,32 @@ Value read_tensor(const json::object& input, std::string_view& binary) {
   return tensor_from_bytes(bytes, dtype, shape);
 }
 
-NamedValues read_inputs(const json::object& request, std::string_view binary) {
+NamedValues read_inputs(const Document& document, std::string_view binary) {
   NamedValues inputs;
-  for (const json::value& item : as_list(required(request, "inputs"), "inputs")) {
+  Document::Targets lists;
+  for (const json::value& item : as_list(required(document.root().get_object(), "inputs"), "inputs")) {
     const json::object& input = as_object(item, "each input");
     const std::string name = as_name(required(input, "name"), "name");
     try {
-      inputs.emplace_back(name, read_tensor(input, binary));
+      refuse_extensions(input);
+      const DType dtype = read_datatype(input);
+      const Shape shape = read_shape(input);
+      if (const json::value* size = parameter(input, "binary_data_size")) {
+        if (find(input, "data")) bad_request("it has both 'data' and 'binary_data_size'");
+        inputs.emplace_back(name, read_binary(*size, dtype, shape, binary));
+      } else if (const json::value& data = required(input, "data"); data.is_array()) {
+        const Document::Stub stub(data.get_array());
+        lists.emplace(stub.id, Document::Target{name, {dtype, shape, stub.count}});
+      } else {
+        inputs.emplace_back(name, read_scalar(data, dtype, shape));
+      }
     } catch (const std::runtime_error& error) {
       bad_request("input '{}': {}", name, error.what());
     }
   }
   if (!binary.empty()) bad_request("{} bytes of binary data belong to no input", binary.size());
+  document.fill(lists);
+  for (auto& [id, list] : lists) inputs.emplace_back(list.name, list.tensor.finish());
   const auto name = &NamedValues::value_type::first;
   std::ranges::sort(inputs, {}, name);
   const auto twice = std::ranges::adjacent_find(inputs, {}, name);
@@ -159,23 +172,9 @@ size_t read_json_size(std::string_view header, size_t body_size) {
 InferRequest parse_infer_request(std::string_view body, std::optional<std::string_view> json_size,
                                  size_t max_depth) {
   const size_t split = json_size ? read_json_size(*json_size, body.size()) : body.size();
-  json::parse_options options;
-  options.max_depth = max_depth;
-  options.numbers = json::number_precision::precise;
-  options.allow_infinity_and_nan = true;
-  unsigned char room[4096];  // enough for most requests with binary tensors
-  json::monotonic_resource memory(room);
-  boost::system::error_code error;
-  unsigned char stack[1024];
-  json::parser parser({}, options, stack);
-  parser.reset(&memory);
-  const size_t parsed = parser.write(body.substr(0, split), error);
-  if (error == json::error::too_deep)
-    bad_request("the JSON nests more than {} deep (max_json_depth)", max_depth);
-  if (error) bad_request("the request is not valid JSON: {} after {} bytes", error.message(), parsed);
-  const json::value root = parser.release();
-  const json::object& request = as_object(root, "the request");
-  return {read_inputs(request, body.substr(split)), read_wishes(request)};
+  const Document document(body.substr(0, split), max_depth);
+  const json::object& request = as_object(document.root(), "the request");
+  return {read_inputs(document, body.substr(split)), read_wishes(request)};
 }
 
 }  // namespace keel::server

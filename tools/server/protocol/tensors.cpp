@@ -14,8 +14,6 @@ namespace {
 
 namespace json = boost::json;
 using Dims = std::span<const int64_t>;
-// Runs of elements, in order.
-using Rows = std::vector<std::span<const json::value>>;
 
 // Leaves room to multiply by any element's size.
 constexpr int64_t kMostElements = int64_t{1} << 56;
@@ -29,37 +27,6 @@ int64_t count_of(Dims dims) {
     count *= std::max<int64_t>(dim, 1);
   }
   return empty ? 0 : count;
-}
-
-// Lists may stop nesting early, but those that nest must have the shape's sizes: the same numbers nested
-// another way are probably transposed.
-void gather_rows(const json::array& list, Dims dims, Rows& rows) {
-  const auto size = static_cast<int64_t>(list.size());
-  if (list.empty() || !list[0].is_array()) {
-    if (size != count_of(dims)) {
-      bad_request("'data' has a list of {} elements where the shape needs {}", size, count_of(dims));
-    }
-    rows.emplace_back(list.data(), list.size());
-    return;
-  }
-  if (dims.size() < 2 || size != dims[0]) bad_request("'data' is not nested as the shape is");
-  for (const json::value& item : list) {
-    if (!item.is_array()) bad_request("'data' mixes lists and elements");
-    gather_rows(item.get_array(), dims.subspan(1), rows);
-  }
-}
-
-// `convert` gives nothing for an element that is no T.
-template <class T, class Convert>
-void fill(T* elements, const Rows& rows, DType dtype, const Convert& convert) {
-  size_t index = 0;
-  for (const auto row : rows) {
-    for (const json::value& element : row) {
-      const std::optional<T> converted = convert(element);
-      if (!converted) bad_request("element {} of 'data' is not a value of {}", index, datatype_of(dtype));
-      elements[index++] = *converted;
-    }
-  }
 }
 
 // An integer must be exact.
@@ -76,7 +43,8 @@ std::optional<float> single(const json::value& element) {
   return static_cast<float>(*wide);
 }
 
-std::optional<uint16_t> half(const json::value& element, const sdk::scalar::NarrowFloat& format) {
+template <const sdk::scalar::NarrowFloat& format>
+std::optional<uint16_t> half(const json::value& element) {
   const auto wide = number<double>(element);
   if (!wide) return std::nullopt;
   const auto bits = static_cast<uint16_t>(format.encode(*wide));
@@ -89,9 +57,24 @@ std::optional<bool> truth(const json::value& element) {
   return digit && *digit <= 1 ? std::optional(*digit == 1) : std::nullopt;
 }
 
-std::optional<keel_string> text(const json::value& element) {
-  const json::string* string = element.if_string();
-  return string ? std::optional(keel_string{string->data(), string->size()}) : std::nullopt;
+// `convert` gives nothing for an element that is no T.
+template <class T, std::optional<T> (*convert)(const json::value&)>
+bool store(const json::value& element, void* elements, int64_t index) {
+  const std::optional<T> converted = convert(element);
+  if (converted) static_cast<T*>(elements)[index] = *converted;
+  return converted.has_value();
+}
+
+// Null for strings.
+JsonTensor::Store store_for(DType dtype) {
+  if (dtype == DType::kBool) return store<bool, truth>;
+  if (dtype == DType::kFloat32) return store<float, single>;
+  if (dtype == DType::kFloat16) return store<uint16_t, half<sdk::scalar::kFloat16>>;
+  if (dtype == DType::kBFloat16) return store<uint16_t, half<sdk::scalar::kBFloat16>>;
+  JsonTensor::Store found = nullptr;
+  sdk::dispatch<double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
+      dtype, [&]<class T>(T) { found = store<T, number<T>>; });
+  return found;
 }
 
 // Each has its length in front, in four bytes.
@@ -115,35 +98,67 @@ Value strings_from_bytes(std::string_view bytes, const Shape& shape) {
 
 }  // namespace
 
-Value tensor_from_json(const json::value& data, DType dtype, const Shape& shape) {
-  const int64_t count = count_of(shape);
-  Rows rows;
-  if (data.is_array()) {
-    gather_rows(data.get_array(), shape, rows);
-  } else if (shape.empty()) {
-    rows.emplace_back(&data, 1);
+JsonTensor::JsonTensor(DType dtype, Shape shape, int64_t count)
+    : dtype_(dtype), shape_(std::move(shape)), store_(store_for(dtype)) {
+  if (count != count_of(shape_))
+    bad_request("'data' has {} elements where the shape needs {}", count, count_of(shape_));
+  if (store_) {
+    tensor_ = Value::zeros(dtype, shape_);
+    elements_ = tensor_.data();
   } else {
-    bad_request("'data' must be a list");
+    strings_.reserve(count);
   }
-  if (dtype == DType::kString) {
-    std::vector<keel_string> strings(count);
-    fill(strings.data(), rows, dtype, text);
-    return Value::wrap(strings.data(), dtype, shape);
+}
+
+void JsonTensor::add_item(bool is_list) {
+  if (lists_.empty()) return;
+  List& list = lists_.back();
+  if (list.size++ == 0) list.nests = is_list;
+  if (list.nests != is_list) bad_request("'data' mixes lists and elements");
+}
+
+void JsonTensor::open_list() {
+  add_item(true);
+  if (!lists_.empty() && lists_.size() >= shape_.size()) bad_request("'data' is not nested as the shape is");
+  lists_.emplace_back();
+}
+
+// Lists may stop nesting early, but those that nest must have the shape's sizes: the same numbers nested
+// another way are probably transposed.
+void JsonTensor::close_list() {
+  const List list = lists_.back();
+  lists_.pop_back();
+  const Dims dims = Dims(shape_).subspan(lists_.size());
+  const int64_t needed = list.nests ? dims[0] : count_of(dims);
+  if (list.size != needed) {
+    bad_request("'data' is not nested as the shape is: a list has {} items, and not {}", list.size, needed);
   }
-  Value tensor = Value::zeros(dtype, shape);
-  if (dtype == DType::kBool) {
-    fill(static_cast<bool*>(tensor.data()), rows, dtype, truth);
-  } else if (dtype == DType::kFloat32) {
-    fill(static_cast<float*>(tensor.data()), rows, dtype, single);
-  } else if (sdk::kHalves.contains(dtype)) {
-    const auto& format = dtype == DType::kFloat16 ? sdk::scalar::kFloat16 : sdk::scalar::kBFloat16;
-    fill(static_cast<uint16_t*>(tensor.data()), rows, dtype,
-         [&](const json::value& element) { return half(element, format); });
-  } else {
-    sdk::dispatch<double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
-        dtype, [&]<class T>(T) { fill(static_cast<T*>(tensor.data()), rows, dtype, number<T>); });
-  }
-  return tensor;
+}
+
+void JsonTensor::add(const json::value& element) {
+  if (element.is_string()) return add_string(element.get_string());
+  add_item(false);
+  if (!store_ || !store_(element, elements_, next_)) refuse_element();
+  ++next_;
+}
+
+void JsonTensor::add_string(std::string_view element) {
+  add_item(false);
+  if (store_) refuse_element();
+  text_ += element;
+  strings_.push_back({nullptr, element.size()});
+  ++next_;
+}
+
+void JsonTensor::refuse_element() const {
+  bad_request("element {} of 'data' is not a value of {}", next_, datatype_of(dtype_));
+}
+
+Value JsonTensor::finish() {
+  if (store_) return tensor_;
+  const char* next = text_.data();
+  for (keel_string& string : strings_) string.data = std::exchange(next, next + string.size);
+  return Value::wrap(strings_.data(), dtype_, shape_);
 }
 
 Value tensor_from_bytes(std::string_view bytes, DType dtype, const Shape& shape) {
