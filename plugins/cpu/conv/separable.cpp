@@ -82,6 +82,7 @@ class Separable {
 
 void add_separable(ChannelsLast& layout, const ConvPattern& last) {
   std::vector<const ConvPattern*> patterns;
+  patterns.reserve(kBandStages);
   for (const ConvPattern& pattern : last.earlier) patterns.push_back(&pattern);
   patterns.push_back(&last);
   const ConvPattern& first = *patterns[0];

@@ -74,7 +74,8 @@ HWY_FLATTEN void convolve_row(Tile tile, const float* lines, int64_t pixels) {
     for (int64_t piece = 0; piece < tile.piece_count; ++piece) {
       const float* input = lines + piece * tile.piece_stride;
       const float* const end = input + tile.length;
-      for (; input + 3 <= end; input += 3) {
+      // Unrolled taps share broadcasts, for which sixteen registers are too few.
+      for (; HWY_REGISTERS >= 32 && input + 3 <= end; input += 3) {
         HWY_UNROLL(3)
         for (int k = 0; k < 3; ++k) add_tap(input + k);
       }

@@ -196,6 +196,7 @@ class Winograd final : public ConvAlgorithm {
 const Winograd& algorithm(int form_index, bool paired) {
   static const auto kAll = [] {
     std::vector<Winograd> all;
+    all.reserve(2 * kForms.size());
     for (int index = 0; index < 2 * std::ssize(kForms); ++index) all.emplace_back(index / 2, index % 2 == 1);
     return all;
   }();

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "simd/core.hpp"
 #include "simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -44,12 +45,16 @@ int64_t worker_bytes(int64_t band_rows, int64_t depth) {
   return static_cast<int64_t>(sizeof(WorkerState) + band_rows * Passes(depth).count * sizeof(ScaledRow));
 }
 
-template <size_t... kIndex>
+template <bool kShares, size_t... kIndex>
 constexpr auto make_kernels(std::index_sequence<kIndex...>) {
-  return std::array{&multiply_paired_tile<kIndex / kPairedVectors + 1, kIndex % kPairedVectors + 1>...};
+  return std::array{
+      &multiply_paired_tile<kIndex / kPairedVectors + 1, kIndex % kPairedVectors + 1, kShares>...};
 }
 
-constexpr auto kKernels = make_kernels(std::make_index_sequence<kPairedRows * kPairedVectors>());
+template <bool kShares>
+constexpr auto kKernels = make_kernels<kShares>(std::make_index_sequence<kPairedRows * kPairedVectors>());
+
+const auto& kernels() { return core() == Core::kZen4 ? kKernels<HWY_TARGET != HWY_AVX3> : kKernels<true>; }
 
 // The task that a worker is likely to start with. Only prefetches rely on it.
 int64_t share_start(int64_t tasks, int threads, int worker) {
@@ -161,7 +166,7 @@ class Band {
         tile.addend = addend ? addend + row * tile.addend_stride + column : nullptr;
         if (first) prefetch_rows(tile.c, tile.c_stride, height, columns);
         if (first && addend) prefetch_rows(tile.addend, tile.addend_stride, height, columns);
-        kKernels[(height - 1) * kPairedVectors + vectors - 1](tile);
+        kernels_[(height - 1) * kPairedVectors + vectors - 1](tile);
         ahead[panel] = tile.ahead;
       }
       float* c = product_.c + row * product_.c_stride + block.column_begin;
@@ -178,6 +183,7 @@ class Band {
   int64_t first_row_;
   int64_t rows_;
   ScaledRow* scaled_;
+  decltype(kernels()) kernels_ = kernels();
 };
 
 }  // namespace

@@ -86,8 +86,7 @@ HWY_INLINE void scale_row(const float* x, const float* factors, int64_t depth, f
 
 // Beside what Tile says of B and C. Its `length` is the depth of the pass.
 struct PairedTile : Tile {
-  // The same rows twice. A compiler that knew this would broadcast each element once, into a register, which
-  // on AVX-512 takes an arithmetic port; as an instruction's memory operand it takes none.
+  // The same rows twice, so that a compiler cannot share broadcasts unless it is told to.
   const ScaledRow* a[kPairedVectors];
   const float* corrections;
   bool pairs;
@@ -95,7 +94,10 @@ struct PairedTile : Tile {
   const char* next_a;
 };
 
-template <int kRows, int kVectors>
+// With kShares, each element of A is broadcast once, into a register. On Zen 4 that takes an arithmetic port,
+// where an instruction's memory operand takes none. Zen 5 would need three such operands a cycle, and loads
+// two.
+template <int kRows, int kVectors, bool kShares>
 HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
   Floats sums[kRows][kVectors];
   const auto each = [&](const auto& body) HWY_ATTR {
@@ -114,7 +116,7 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
   });
   if (HWY_UNLIKELY(!tile.pairs)) each([&](int r, int v) HWY_ATTR { sums[r][v] = splat(0); });
 
-  const float* a[] = {rows->values, tile.a[HWY_TARGET == HWY_AVX3 ? 1 : 0]->values};
+  const float* a[] = {rows->values, tile.a[kShares ? 0 : 1]->values};
   const auto a_at = [&](int r, int v, int k)
                         HWY_ATTR { return splat(a[v][r * (sizeof(ScaledRow) / sizeof(float)) + k]); };
   const float* b = tile.b;
@@ -124,10 +126,14 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
     for (int v = 0; v < kVectors; ++v) row[v] = load(b + v * kLanes);
     b += b_stride;
   };
+  const auto add = [](auto subtracts, Floats& sum, Floats x, Floats y) HWY_ATTR {
+    if constexpr (kShares) return accumulate<subtracts>(sum, x, y);
+    sum = subtracts ? hn::NegMulAdd(x, y, sum) : hn::MulAdd(x, y, sum);
+  };
   const auto add_single = [&](int k) HWY_ATTR {
     Floats row[kVectors];
     load_row(row);
-    each([&](int r, int v) HWY_ATTR { sums[r][v] = hn::MulAdd(row[v], a_at(r, v, k), sums[r][v]); });
+    each([&](int r, int v) HWY_ATTR { add(std::false_type(), sums[r][v], row[v], a_at(r, v, k)); });
   };
 
   const char* ahead = tile.ahead;
@@ -145,13 +151,13 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
     load_row(b0);
     load_row(b1);
     each([&](int r, int v) HWY_ATTR {
-      sums[r][v] = hn::MulAdd(hn::Add(b1[v], a_at(r, v, 0)), hn::Add(b0[v], a_at(r, v, 1)), sums[r][v]);
+      add(std::false_type(), sums[r][v], hn::Add(b1[v], a_at(r, v, 0)), hn::Add(b0[v], a_at(r, v, 1)));
     });
     add_single(2);
     load_row(b0);
     load_row(b1);
     each([&](int r, int v) HWY_ATTR {
-      sums[r][v] = hn::NegMulAdd(hn::Sub(b1[v], a_at(r, v, 3)), hn::Sub(b0[v], a_at(r, v, 4)), sums[r][v]);
+      add(std::true_type(), sums[r][v], hn::Sub(b1[v], a_at(r, v, 3)), hn::Sub(b0[v], a_at(r, v, 4)));
     });
     add_single(5);
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "gemm/paired.hpp"
+#include "simd/core.hpp"
 #include "simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -104,13 +105,8 @@ bool pairing_pays() {
     sdk::require(value == "on" || value == "off", "KEEL_CPU_PAIRED is '", value, "', but must be on or off");
     return value == "on";
   }
-#if HWY_ARCH_X86 && defined(__GNUC__)
-  // Zen 4 adds beside its multipliers, and Intel's cores in the same ports. AVX2 has too few registers to
-  // gain.
-  return __builtin_cpu_is("amdfam19h") && std::string_view(instruction_set()) == "avx512";
-#else
-  return false;
-#endif
+  // Zen adds beside its multipliers, and Intel's cores in the same ports. AVX2 has too few registers to gain.
+  return core() != Core::kOther;
 }
 
 bool PairedWeights::measure(const PackedMatrix& b, float* memory, const sdk::Threads& threads) {

@@ -21,15 +21,15 @@ namespace {
 // Zen 4 multiplies half of a 512-bit vector in half the time, and networks often have 24 or 40 channels.
 constexpr bool kHasHalves = kLanes == 16;
 
+// The tile stays in memory. From a copy, GCC would keep so much in registers that the sums spill.
 template <int kVectors, bool kEndsInHalf>
-HWY_FLATTEN void multiply_tiles(Tile& shared, int64_t count) {
+HWY_FLATTEN void multiply_tiles(Tile& tile, int64_t count) {
   constexpr int kWhole = kVectors - (kEndsInHalf ? 1 : 0);
   const hn::Half<FloatTag> half;
   const auto each_row = [](const auto& body) HWY_ATTR {
     HWY_UNROLL(6)
     for (int r = 0; r < kTileRows; ++r) body(r);
   };
-  Tile tile = shared;
   for (; count > 0; --count) {
     Floats sums[kTileRows][kVectors];
     hn::Vec<decltype(half)> halves[kTileRows];
@@ -45,14 +45,15 @@ HWY_FLATTEN void multiply_tiles(Tile& shared, int64_t count) {
     });
     if (tile.addend) prefetch_rows(tile.addend, tile.addend_stride, kTileRows, kVectors * kLanes);
     const float* b = tile.b;
+    const char* ahead = tile.ahead;
     int64_t k = 0;
     do {
       Floats row[kVectors];
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) row[v] = load(b + v * kLanes);
       b += tile.b_stride;
-      __builtin_prefetch(tile.ahead, 0, 2);
-      tile.ahead += tile.ahead_step;
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += tile.ahead_step;
       each_row([&](int r) HWY_ATTR {
         const Floats x = splat(a[r][k]);
         HWY_UNROLL(4)
@@ -63,12 +64,12 @@ HWY_FLATTEN void multiply_tiles(Tile& shared, int64_t count) {
     } while (++k != tile.length);
     if constexpr (kEndsInHalf)
       each_row([&](int r) HWY_ATTR { sums[r][kWhole] = hn::ZeroExtendVector(kFloats, halves[r]); });
+    tile.ahead = ahead;
     store_tile(tile, sums);
     tile.pieces += kTileRows;
     tile.c += kTileRows * tile.c_stride;
     if (tile.addend) tile.addend += kTileRows * tile.addend_stride;
   }
-  shared = tile;
 }
 
 template <size_t... kIndex>

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "simd/core.hpp"
 #include "simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -193,12 +194,8 @@ HWY_EXPORT(multiply_one_row);
 HWY_EXPORT(expand_panel);
 
 bool subnormals_pay() {
-#if HWY_ARCH_X86 && defined(__GNUC__)
   // Measured on Zen 4, where it takes a fifth off a product. Intel's cores take a microcode assist for each.
-  return __builtin_cpu_is("amdfam19h") && std::string_view(instruction_set()) == "avx512";
-#else
-  return false;
-#endif
+  return core() == Core::kZen4;
 }
 
 bool condition_row(const BlockWeights& b, const float* a, float* conditioned) {

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "simd/core.hpp"
+
 namespace keel::cpu {
 namespace {
 
@@ -37,6 +39,14 @@ const char* instruction_set() {
   const int64_t usable = usable_targets();
   if (usable & HWY_AVX3) return "avx512";
   return usable & HWY_AVX2 ? "avx2" : "baseline";
+}
+
+Core core() {
+#if HWY_ARCH_X86 && defined(__GNUC__)
+  if ((usable_targets() & HWY_AVX3) && __builtin_cpu_is("amd"))
+    return __builtin_cpu_is("amdfam19h") ? Core::kZen4 : Core::kZen5;
+#endif
+  return Core::kOther;
 }
 
 }  // namespace keel::cpu
