@@ -84,6 +84,22 @@ int64_t read_at(std::FILE& file, uint64_t offset, void* to, size_t bytes) {
 #endif
 }
 
+void wake_elsewhere([[maybe_unused]] std::thread& sleeper, std::condition_variable& signal) {
+#ifdef __linux__
+  const pthread_t thread = sleeper.native_handle();
+  cpu_set_t allowed;
+  if (pthread_getaffinity_np(thread, sizeof allowed, &allowed) == 0) {
+    cpu_set_t others = allowed;
+    CPU_CLR(sched_getcpu(), &others);
+    pthread_setaffinity_np(thread, sizeof others, &others);  // refused if there are none
+    signal.notify_one();
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+    return;
+  }
+#endif
+  signal.notify_one();
+}
+
 void after_fork([[maybe_unused]] void (*handler)()) {
 #ifndef _WIN32
   pthread_atfork(nullptr, nullptr, handler);

@@ -1,10 +1,12 @@
 // All that is specific to an operating system.
 #pragma once
 
+#include <condition_variable>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <thread>
 
 namespace keel::host {
 
@@ -31,6 +33,11 @@ int64_t read_at(std::FILE& file, uint64_t offset, void* to, size_t bytes);
 
 // Calls `handler` in the child after each fork.
 void after_fork(void (*handler)());
+
+// Wakes `sleeper`, which waits on `signal`, on another processor than the caller's if it may use one. In a
+// virtual machine Linux counts a processor that has idled for long as taken, and would leave the two threads
+// on one for milliseconds. Calls for one thread must not overlap.
+void wake_elsewhere(std::thread& sleeper, std::condition_variable& signal);
 
 // Tells the processor that this thread is spinning.
 inline void spin_pause() {

@@ -84,10 +84,6 @@ bool spin_until(const Done& done) {
 
 class alignas(64) Worker {
  public:
-  Worker() {
-    std::thread([this] { serve(); }).detach();
-  }
-
   // False if the worker has other work.
   bool offer(Job& job, int number) {
     Job* idle = nullptr;
@@ -98,7 +94,7 @@ class alignas(64) Worker {
     mailbox_.store(&job);
     if (asleep_.load()) {
       const std::lock_guard lock(mutex_);
-      wake_.notify_one();
+      wake_elsewhere(thread_, wake_);
     }
     return true;
   }
@@ -138,6 +134,7 @@ class alignas(64) Worker {
   std::atomic<bool> asleep_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::thread thread_{[this] { serve(); }};  // last, as it uses the others at once
 };
 
 // Never destroyed, because its threads never end. A forked child has none of them, and starts anew.

@@ -98,6 +98,20 @@ BOOST_AUTO_TEST_CASE(workers_wake_from_sleep_and_restart_after_fork) {
   BOOST_CHECK_EQUAL(status, 0);
 }
 
+BOOST_AUTO_TEST_CASE(waking_leaves_every_affinity_as_it_was) {
+  for (int round = 0; round < 3; ++round) {
+    BOOST_CHECK(uses_two_threads());
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  cpu_set_t own, other;
+  BOOST_REQUIRE_EQUAL(sched_getaffinity(0, sizeof own, &own), 0);
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    // A thread of an earlier test may be just ending.
+    if (sched_getaffinity(std::stoi(task.path().filename()), sizeof other, &other) == 0)
+      BOOST_CHECK(CPU_EQUAL(&own, &other));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(affinity_limits_the_thread_count) {
   int count = 0;
   std::jthread([&] {
