@@ -1,13 +1,25 @@
+#include <algorithm>
 #include <keel/sdk/patterns/activation.hpp>
 #include <keel/sdk/patterns/matcher.hpp>
 #include <keel/sdk/patterns/product.hpp>
 #include <keel/sdk/schema.hpp>
+#include <numeric>
 
 namespace keel::sdk {
 namespace {
 
 bool is_row_of(Edge row, Edge edge) {
   return row && row.rank() == 1 && edge.rank() > 0 && row.dims()[0] == edge.dims().back();
+}
+
+// The Transpose that swaps the last two axes of a MatMul's variable B, and nothing else.
+Node transpose_of_b(const Builder& builder, Node product) {
+  const Node node = Matcher(builder).before(product.input(1), "Transpose");
+  if (!product.is("MatMul") || !node || node.input(0).is_constant() || node.input(0).rank() < 2) return {};
+  Dims swapped = Dims::filled(node.input(0).rank(), 0);
+  std::iota(swapped.begin(), swapped.end(), 0);
+  std::iter_swap(swapped.end() - 2, swapped.end() - 1);
+  return (node.has("perm") ? same(node.get_ints("perm"), swapped) : swapped.size() == 2) ? node : Node();
 }
 
 }  // namespace
@@ -62,10 +74,21 @@ void cover_products(Builder& builder, DTypes dtypes,
   for (const Node node : builder.nodes()) {
     if (!node.is("MatMul") && !node.is("Gemm") && !node.is("FusedMatMul", kMicrosoft)) continue;
     if (!builder.is_open(node) || !dtypes.contains(node.output(0).dtype())) continue;
-    const ProductPattern pattern = match_product(builder, node);
+    ProductPattern pattern = match_product(builder, node);
+    const Node transpose = transpose_of_b(builder, node);
+    if (transpose) pattern.nodes.push_back(transpose);
 
     Setup setup(builder, std::string(node.op_type()), pattern.nodes);
     add_product_ports(setup, pattern);
+    constexpr int64_t kTrue = 1;
+    const keel_attribute flag{"transB", &kTrue, 1, KEEL_ATTRIBUTE_INT};
+    keel_node flagged = *node.raw();
+    flagged.attributes = &flag;
+    flagged.attribute_count = 1;
+    if (transpose) {
+      static_cast<Node&>(setup) = &flagged;
+      setup.input_ports()[1].edge = transpose.input(0).id();
+    }
     create(setup, pattern);
   }
 }

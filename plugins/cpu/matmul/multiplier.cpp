@@ -2,16 +2,31 @@
 
 #include "broadcast.hpp"
 #include "gemm/paired.hpp"
+#include "matmul/dots.hpp"
+#include "simd/transpose.hpp"
 
 namespace keel::cpu {
 namespace {
 
 // Up to this many rows, reading B where it lies beats packing it first.
 constexpr int64_t kRowsWithoutPacking = 3 * kTileRows;
+// Elements of B that repay a second product for the columns that do not fill a vector.
+constexpr int64_t kFewestInTwoParts = 2048;
 // Multiplications that repay handing a task to another thread.
 constexpr int64_t kTaskWork = 1 << 17;
 // Narrow weights are widened in parts that stay in the last cache.
 constexpr int64_t kMostWidened = 5 << 19;
+
+// The part of a product that starts at column `first`, whose part of B is `b`.
+Gemm columns_from(int64_t first, Gemm product, const PackedMatrix& b) {
+  product.b = b;
+  product.c += first;
+  for (const float** row :
+       {&product.epilogue.bias, &product.epilogue.residual, &product.epilogue.column_scales}) {
+    if (*row) *row += first;
+  }
+  return product;
+}
 
 }  // namespace
 
@@ -47,11 +62,17 @@ Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
   const int threads = shapes.thread_count();
   plan.by_matrix = plan.matrices > 1 && (plan.matrices % threads == 0 || plan.matrices > 4 * threads ||
                                          shape.rows * shape.columns < 2 * kTaskWork / (shape.depth + 1));
-  plan.packs_b = !weights_ && (plan.rows > kRowsWithoutPacking ||
-                               !usable_in_place(b_matrix(nullptr, shape.depth, shape.columns)));
-  if (plan.packs_b) {
-    const int64_t copies = plan.by_matrix ? threads : 1;
-    plan.packed_b = shapes.add_workspace(copies * packed_floats(shape.depth, shape.columns) * sizeof(float));
+  if (!weights_) {
+    const StridedMatrix layout = b_matrix(nullptr, shape.depth, shape.columns);
+    plan.dots = suits_dots(plan.rows, layout);
+    if (plan.dots) {
+      plan.first_packed = shape.columns;
+    } else if (plan.rows <= kRowsWithoutPacking && layout.column_stride == 1 &&
+               (usable_in_place(layout) || shape.depth * shape.columns >= kFewestInTwoParts)) {
+      plan.first_packed = shape.columns / kColumnAlignment * kColumnAlignment;
+    }
+    const int64_t floats = packed_floats(shape.depth, shape.columns - plan.first_packed);
+    plan.packed_b = shapes.add_workspace((plan.by_matrix ? threads : 1) * floats * sizeof(float));
   }
   plan.pairs = weights_ && weights_->paired && plan.rows >= kFewestPairedRows;
   if (weights_ && weights_->is_narrow() && plan.rows > kMostHalfRows) {
@@ -73,10 +94,7 @@ const float* Multiplier::rows_of_a(const Plan& plan, const Frame& frame) const {
   auto* rows = frame.workspace<float>(plan.transposed_a);
   const int64_t count = frame.input(kA).count();
   for (int64_t matrix = 0; matrix < count; matrix += shape.rows * shape.depth) {
-    for (int64_t i = 0; i < shape.rows; ++i) {
-      for (int64_t k = 0; k < shape.depth; ++k)
-        rows[matrix + i * shape.depth + k] = a[matrix + k * shape.rows + i];
-    }
+    transpose_floats(a + matrix, shape.rows, shape.depth, shape.rows, rows + matrix, shape.depth);
   }
   return rows;
 }
@@ -90,18 +108,23 @@ void Multiplier::multiply(const Plan& plan, const Frame& frame, const Gemm& prod
               threads);
 }
 
+void Multiplier::multiply_variable(const Plan& plan, const Gemm& product, const StridedMatrix& b,
+                                   float* packed, const Threads& threads) {
+  if (plan.dots) return dot_gemm(product, b, threads);
+  const int64_t first = plan.first_packed;
+  if (first > 0) gemm(columns_from(0, product, in_place({b.data, b.rows, first, b.row_stride})), threads);
+  if (first == b.columns) return;
+  const StridedMatrix rest{b.data + first, b.rows, b.columns - first, b.row_stride, b.column_stride};
+  gemm(columns_from(first, product, pack(rest, packed, threads)), threads);
+}
+
 void Multiplier::multiply_narrow(const Plan& plan, const Frame& frame, const Gemm& product) const {
   const HalfMatrix b = weights_->halves();
   if (plan.widened_columns == 0) return half_gemm(product, b, frame.threads());
   for (int64_t first = 0; first < b.columns; first += plan.widened_columns) {
-    Gemm part = product;
-    part.b = widen(b, first, std::min(plan.widened_columns, b.columns - first),
-                   frame.workspace<float>(plan.packed_b), frame.threads());
-    part.c += first;
-    for (const float** row : {&part.epilogue.bias, &part.epilogue.residual, &part.epilogue.column_scales}) {
-      if (*row) *row += first;
-    }
-    multiply(plan, frame, part, frame.threads());
+    const PackedMatrix part = widen(b, first, std::min(plan.widened_columns, b.columns - first),
+                                    frame.workspace<float>(plan.packed_b), frame.threads());
+    multiply(plan, frame, columns_from(first, product, part), frame.threads());
   }
 }
 
@@ -116,15 +139,11 @@ void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilo
     if (one.epilogue.residual) one.epilogue.residual += matrix * plan.rows * shape.columns;
     const int64_t b_index = offset_at(matrix, shape.batch, plan.b_strides);
     if (weights_ && weights_->is_narrow()) return multiply_narrow(plan, frame, one);
-    if (weights_) {
-      one.b = (*weights_)[b_index];
-    } else {
-      const float* data = frame.input(kB).data<float>() + b_index * shape.depth * shape.columns;
-      const StridedMatrix b = b_matrix(data, shape.depth, shape.columns);
-      one.b = plan.packs_b ? pack(b, frame.workspace<float>(plan.packed_b) + worker * packed_size, threads)
-                           : in_place(b);
-    }
-    multiply(plan, frame, one, threads);
+    if (weights_) return multiply(plan, frame, columns_from(0, one, (*weights_)[b_index]), threads);
+    const float* b = frame.input(kB).data<float>() + b_index * shape.depth * shape.columns;
+    const int64_t share = packed_floats(shape.depth, shape.columns - plan.first_packed);
+    multiply_variable(plan, one, b_matrix(b, shape.depth, shape.columns),
+                      frame.workspace<float>(plan.packed_b) + worker * share, threads);
   };
 
   if (!plan.by_matrix) {

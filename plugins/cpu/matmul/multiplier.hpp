@@ -21,7 +21,10 @@ class Multiplier {
     int64_t rows = 0;
     // Each thread takes whole matrices. Otherwise they share each matrix in turn.
     bool by_matrix = false;
-    bool packs_b = false;
+    // A variable B is read by dot products, or else where it lies as far as this column, and packed from
+    // there.
+    bool dots = false;
+    int64_t first_packed = 0;
     bool pairs = false;
     int64_t widened_columns = 0;  // of narrow weights, at a time; zero if they are read as they are
     size_t transposed_a = 0, packed_b = 0, scaled_a = 0;  // in the workspace
@@ -43,6 +46,8 @@ class Multiplier {
   StridedMatrix b_matrix(const float* data, int64_t depth, int64_t columns) const;
   const float* rows_of_a(const Plan& plan, const Frame& frame) const;
   void multiply(const Plan& plan, const Frame& frame, const Gemm& product, const Threads& threads) const;
+  static void multiply_variable(const Plan& plan, const Gemm& product, const StridedMatrix& b, float* packed,
+                                const Threads& threads);
   void multiply_narrow(const Plan& plan, const Frame& frame, const Gemm& product) const;
 
   ProductRule rule_;

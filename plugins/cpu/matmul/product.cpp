@@ -5,9 +5,11 @@
 #include <keel/sdk/rules/append.hpp>
 #include <keel/sdk/rules/views.hpp>
 #include <keel/sdk/schema.hpp>
+#include <optional>
 
 #include "broadcast.hpp"
 #include "matmul/multiplier.hpp"
+#include "movement/strided_copy.hpp"
 
 namespace keel::cpu {
 namespace {
@@ -21,6 +23,8 @@ class Product {
     Multiplier::Plan product;
     size_t bias = kNoPort;
     size_t residual = kNoPort;
+    // Broadcasts the residual into the output first, if it is smaller.
+    std::optional<StridedCopy> spread;
     // If an addend can be neither of those, the product goes to the workspace and is broadcast from there.
     bool broadcasts = false;
     size_t sums = 0;
@@ -41,19 +45,19 @@ class Product {
     plan.reshaped = asked ? reshaped(shape.output, asked.ints(), allow_zero_) : shape.output;
     if (const Tensor c = shapes.input(kC)) {
       multiplier_.rule().check_addend(c.dims(), shape);
-      if (beta() == 1) place(plan, kC, c, shape.output);
+      if (beta() == 1) place(shapes, plan, kC, shape.output);
       plan.broadcasts |= beta() != 0 && beta() != 1;
     }
     Dims dims = plan.reshaped;
     for (size_t port = kFirstAddend; port < kShape && shapes.input(port); ++port) {
       dims = broadcast(dims, shapes.input(port).dims());
-      place(plan, port, shapes.input(port), plan.reshaped);
+      place(shapes, plan, port, plan.reshaped);
     }
     plan.broadcasts |= checked_product(dims) != count;
     shapes.output(0).set(dims);
     if (plan.broadcasts) {
       plan.sums = shapes.add_workspace(count * sizeof(float));
-    } else if (plan.residual != kNoPort) {
+    } else if (plan.residual != kNoPort && !plan.spread) {
       shapes.output(0).may_overwrite(plan.residual);
     }
     return plan;
@@ -61,10 +65,14 @@ class Product {
 
   void run(const Plan& plan, Frame& frame) const {
     if (plan.broadcasts) return run_with_broadcasts(plan, frame);
-    multiplier_.run(plan.product, frame, frame.output(0).data<float>(),
+    auto* const y = frame.output(0).data<float>();
+    const Tensor residual = frame.input(plan.residual);
+    if (plan.spread)
+      plan.spread->run(residual.data<std::byte>(), frame.output(0).data<std::byte>(), frame.threads());
+    multiplier_.run(plan.product, frame, y,
                     {.alpha = multiplier_.rule().alpha,
                      .bias = frame.input(plan.bias).data<float>(),
-                     .residual = frame.input(plan.residual).data<float>(),
+                     .residual = plan.spread ? y : residual.data<float>(),
                      .residual_stride = plan.product.shape.columns,
                      .activation = activation_});
   }
@@ -73,7 +81,8 @@ class Product {
   float beta() const { return multiplier_.rule().beta; }
 
   // Decides how an addend joins the product, which at that point has the shape `dims`.
-  static void place(Plan& plan, size_t port, Tensor addend, Ints dims) {
+  static void place(Shapes& shapes, Plan& plan, size_t port, Ints dims) {
+    const Tensor addend = shapes.input(port);
     const int64_t columns = plan.product.shape.columns;
     const bool is_row = addend.count() == columns && addend.rank() > 0 && addend.dims().back() == columns &&
                         !dims.empty() && dims.back() == columns;
@@ -81,6 +90,12 @@ class Product {
       plan.bias = port;
     } else if (addend.count() == product(dims) && plan.residual == kNoPort) {
       plan.residual = port;
+    } else if (plan.residual == kNoPort && same(broadcast(addend.dims(), dims), dims)) {
+      plan.residual = port;
+      const Dims strides = broadcast_strides(addend.dims(), dims);
+      Walk walk;
+      for (size_t axis = 0; axis < dims.size(); ++axis) walk.nest(dims[axis], strides[axis]);
+      plan.spread.emplace(shapes, walk, sizeof(float));
     } else {
       plan.broadcasts = true;
     }

@@ -27,6 +27,7 @@ ProductPattern match_product(const Builder& builder, Node product);
 void add_product_ports(Setup& setup, const ProductPattern& pattern);
 
 // Covers each open MatMul and Gemm of these types, and what joins it, with the kernel that `create` makes.
+// A Transpose of a variable B joins too, and the Setup then has Gemm's attribute transB.
 void cover_products(Builder& builder, DTypes dtypes,
                     const std::function<void(Setup&, const ProductPattern&)>& create);
 
