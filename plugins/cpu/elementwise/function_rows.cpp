@@ -62,6 +62,16 @@ Floats pow(Floats x, Floats y) {
   return HWY_LIKELY(hn::AllTrue(kFloats, good)) ? result : redo(result, good, x, y, ::powf);
 }
 
+// Exact. The rounded quotient is at most one too large, and either remainder is a float.
+Floats fmod(Floats a, Floats b) {
+  const Floats x = hn::Abs(a), y = hn::Abs(b);
+  const Floats quotient = hn::Floor(hn::Div(x, y));
+  const Floats rest = hn::NegMulAdd(quotient, y, x);
+  const Floats result = hn::CopySign(hn::IfThenElse(hn::Lt(rest, splat(0)), hn::Add(rest, y), rest), a);
+  const Mask good = hn::And(hn::Lt(quotient, splat(HWY_NATIVE_FMA ? 0x1p23F : 0)), hn::IsFinite(y));
+  return HWY_LIKELY(hn::AllTrue(kFloats, good)) ? result : redo(result, good, a, b, ::fmodf);
+}
+
 constexpr float kLargestAngle = 39000;
 
 // Most vectors are far from overflow and underflow, and need none of exp's care.
@@ -159,6 +169,7 @@ constexpr Entry kEntries[] = {
     {"Swish", {unary<swish>, kSeries}}, {"Elu", {unary<elu>, kSeries}}, {"Selu", {unary<selu>, kSeries}},
     {"Softplus", {unary<softplus>, 2 * kSeries}}, {"Mish", {unary<mish>, kSeries}},
     {"Celu", {unary<celu>, kSeries}}, {"PRelu", {binary<leaky_relu>}}, {"Pow", {binary<pow>, 4 * kSeries}},
+    {"FMod", {binary<fmod>, kSeries}},
 
     {"Exp", {unary<exp_of_doubles, double>, 3 * kSeries}, DType::kFloat64},
     {"Log", {unary<log_of_doubles, double>, 3 * kSeries}, DType::kFloat64},

@@ -17,6 +17,8 @@ using enum LayerNormRule::Port;
 
 // Elements that repay handing a task to another thread.
 constexpr int64_t kTaskElements = 8192;
+// Several rows of this length fit in the first-level cache.
+constexpr int64_t kLongestTogether = 384;
 
 // Reads an input as rows, after broadcasting it into the workspace if it is neither one row nor all of them.
 class RowOperand {
@@ -99,21 +101,29 @@ class LayerNorm {
     const int64_t length = plan.rows.length;
     auto* sums = frame.output(kSum).data<T>();
     if (!sums && first[kOffset]) sums = y.data<T>();
+    const auto stride = [&](int port) { return plan.operands[port].stride(); };
+    const bool together = length <= kLongestTogether && !sums && !means && !inverses &&
+                          stride(kX) == length && (!first[kResidual] || stride(kResidual) == length) &&
+                          stride(kScale) == 0 && stride(kBias) == 0;
     frame.threads().parallel_ranges(
         plan.rows.outer, kTaskElements / (length + 1), [&](int64_t begin, int64_t end) {
           for (int64_t row = begin; row < end; ++row) {
-            const auto at = [&](int port) { return first[port] + row * plan.operands[port].stride(); };
+            const auto at = [&](int port) { return first[port] + row * stride(port); };
             T* sum = sums ? sums + row * length : nullptr;
             if (sum) std::transform(at(kX), at(kX) + length, at(kResidual), sum, std::plus());
             if (first[kOffset]) std::transform(sum, sum + length, at(kOffset), sum, std::plus());
-            const Moments moments = standardize(Standardization<T>{.input = sum ? sum : at(kX),
-                                                                   .residual = sum ? nullptr : at(kResidual),
-                                                                   .output = y.data<T>() + row * length,
-                                                                   .length = length,
-                                                                   .epsilon = rule_.epsilon,
-                                                                   .centered = rule_.centered,
-                                                                   .scale = at(kScale),
-                                                                   .bias = at(kBias)});
+            const Standardization<T> one{.input = sum ? sum : at(kX),
+                                         .residual = sum ? nullptr : at(kResidual),
+                                         .output = y.data<T>() + row * length,
+                                         .length = length,
+                                         .epsilon = rule_.epsilon,
+                                         .centered = rule_.centered,
+                                         .scale = at(kScale),
+                                         .bias = at(kBias)};
+            if constexpr (std::is_same_v<T, float>) {
+              if (together) return standardize_rows(one, end - begin);
+            }
+            const Moments moments = standardize(one);
             if (means)
               means[row] =
                   static_cast<float>(moments.mean + (std::isfinite(moments.mean) ? moments.correction : 0));

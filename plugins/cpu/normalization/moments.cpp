@@ -34,11 +34,10 @@ HWY_INLINE void for_vectors(int64_t begin, int64_t end, T padding, const Step& s
 // Sums go into a double after this many elements, so that their error does not grow with the length.
 constexpr int64_t kBlock = 1024;
 
-// Two passes: the second sums the deviations from a first estimate of the mean, and corrects it.
+// The first pass also adds the residual.
 template <class T>
-HWY_INLINE Moments measure(const Standardization<T>& row) {
+HWY_INLINE T estimate_mean(const Standardization<T>& row) {
   constexpr hn::ScalableTag<T> kTag;
-  const T* x = row.residual ? row.output : row.input;
   double total = 0;
   for (int64_t begin = 0; (row.centered || row.residual) && begin < row.length; begin += kBlock) {
     auto sum = hn::Zero(kTag);
@@ -49,8 +48,15 @@ HWY_INLINE Moments measure(const Standardization<T>& row) {
     });
     total += hn::ReduceSum(kTag, sum);
   }
+  return row.centered ? static_cast<T>(total / static_cast<double>(row.length)) : 0;
+}
+
+// The second sums the deviations from that estimate, and corrects it.
+template <class T>
+HWY_INLINE Moments measure(const Standardization<T>& row, T mean) {
+  constexpr hn::ScalableTag<T> kTag;
+  const T* x = row.residual ? row.output : row.input;
   const auto count = static_cast<double>(row.length);
-  const T mean = row.centered ? static_cast<T>(total / count) : 0;
   double deviations = 0, squares = 0;
   for (int64_t begin = 0; begin < row.length; begin += kBlock) {
     auto sum = hn::Zero(kTag), square_sum = sum;
@@ -67,11 +73,9 @@ HWY_INLINE Moments measure(const Standardization<T>& row) {
   return {mean, correction, 1 / std::sqrt(variance + row.epsilon)};
 }
 
-// Takes its argument by value, so that the compiler knows that no store changes it.
 template <class T>
-HWY_FLATTEN Moments standardize_row(const Standardization<T> row) {
+HWY_INLINE void write(const Standardization<T>& row, const Moments& moments) {
   constexpr hn::ScalableTag<T> kTag;
-  const Moments moments = measure(row);
   const T* x = row.residual ? row.output : row.input;
   const auto mean = hn::Set(kTag, static_cast<T>(moments.mean));
   const auto correction = hn::Set(kTag, static_cast<T>(moments.correction));
@@ -84,7 +88,7 @@ HWY_FLATTEN Moments standardize_row(const Standardization<T> row) {
       if (row.scale) value = hn::Mul(value, load(row.scale));
       store(row.bias ? hn::Add(value, load(row.bias)) : value, row.output);
     });
-    return moments;
+    return;
   }
   for (int64_t begin = 0, i = 0; begin < row.length; begin += row.run, ++i) {
     const auto scale = hn::Set(kTag, row.scale ? row.scale[i] : 1);
@@ -93,10 +97,38 @@ HWY_FLATTEN Moments standardize_row(const Standardization<T> row) {
       store(hn::MulAdd(standard(load(x)), scale, bias), row.output);
     });
   }
+}
+
+// Takes its argument by value, so that the compiler knows that no store changes it.
+template <class T>
+HWY_FLATTEN Moments standardize_row(const Standardization<T> row) {
+  const Moments moments = measure(row, estimate_mean(row));
+  write(row, moments);
   return moments;
 }
 
 }  // namespace
+
+// Each pass of a row waits for the sums, divisions and root of the one before. Those of several rows overlap.
+HWY_FLATTEN void standardize_float_rows(const Standardization<float> first, int64_t count) {
+  constexpr int64_t kTogether = 8;
+  for (int64_t begin = 0; begin < count; begin += kTogether) {
+    const auto row = [&](int64_t index) HWY_ATTR {
+      Standardization<float> moved = first;
+      const int64_t offset = (begin + index) * first.length;
+      moved.input += offset;
+      moved.output += offset;
+      if (moved.residual) moved.residual += offset;
+      return moved;
+    };
+    const int64_t rows = std::min(kTogether, count - begin);
+    float means[kTogether];
+    Moments moments[kTogether];
+    for (int64_t i = 0; i < rows; ++i) means[i] = estimate_mean(row(i));
+    for (int64_t i = 0; i < rows; ++i) moments[i] = measure(row(i), means[i]);
+    for (int64_t i = 0; i < rows; ++i) write(row(i), moments[i]);
+  }
+}
 
 Moments standardize_floats(const Standardization<float>& row) { return standardize_row(row); }
 Moments standardize_doubles(const Standardization<double>& row) { return standardize_row(row); }
@@ -109,6 +141,11 @@ namespace keel::cpu {
 
 HWY_EXPORT(standardize_floats);
 HWY_EXPORT(standardize_doubles);
+HWY_EXPORT(standardize_float_rows);
+
+void standardize_rows(const Standardization<float>& first, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(standardize_float_rows)(first, count);
+}
 
 Moments standardize(const Standardization<float>& row) {
   return HWY_DYNAMIC_DISPATCH(standardize_floats)(row);

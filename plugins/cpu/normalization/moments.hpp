@@ -31,4 +31,8 @@ struct Standardization {
 Moments standardize(const Standardization<float>& row);
 Moments standardize(const Standardization<double>& row);
 
+// Short rows are faster together. These follow one another in the input, the residual and the output, and
+// share the scale and the bias.
+void standardize_rows(const Standardization<float>& first, int64_t count);
+
 }  // namespace keel::cpu

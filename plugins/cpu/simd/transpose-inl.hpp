@@ -47,12 +47,19 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
   // Sixteen rows that far apart evict each other before a line's four quads are read, so they are copied
   // first.
   const bool same_sets = kLanes > 8 && from_stride % 512 == 0;
+  if (rows < kLanes || columns < 4) {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) to[j * to_stride + i] = from[i * from_stride + j];
+    }
+    return;
+  }
+  // The last rows and columns overlap those before them, which spares a scalar loop.
   for (int64_t begin = 0; begin < columns; begin += kBlock) {
     const int64_t end = HWY_MIN(begin + kBlock, columns);
-    for (int64_t i = 0; i < rows; i += kLanes) {
-      const int64_t last_row = HWY_MIN(i + kLanes, rows);
+    for (int64_t next = 0; next < rows; next += kLanes) {
+      const int64_t i = HWY_MIN(next, rows - kLanes);
       int64_t j = begin;
-      if (same_sets && last_row - i == kLanes && end - begin == kBlock) {
+      if (same_sets && end - begin == kBlock) {
         HWY_ALIGN float tile[kLanes][kBlock];
         for (int64_t row = 0; row < kLanes; ++row) {
           for (int64_t k = 0; k < kBlock; k += kLanes)
@@ -61,13 +68,9 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
         for (; j < end; j += 4)
           transpose_quads(tile[0] + j - begin, kBlock, to + j * to_stride + i, to_stride);
       }
-      for (; last_row - i == kLanes && j + 4 <= end; j += 4) {
-        transpose_quads(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
-      }
-      for (int64_t row = i; row < last_row && j < end; ++row) {
-        for (int64_t column = j; column < end; ++column) {
-          to[column * to_stride + row] = from[row * from_stride + column];
-        }
+      for (; j < end; j += 4) {
+        const int64_t column = HWY_MIN(j, columns - 4);
+        transpose_quads(from + i * from_stride + column, from_stride, to + column * to_stride + i, to_stride);
       }
     }
   }

@@ -176,6 +176,19 @@ def test_float32_pow(tmp_path, env):
     check(tmp_path, [case("Pow", [x, y], exactly(np.power, x, y)) for x in bases for y in exponents], env=env)
 
 
+@each_instruction_set
+def test_float32_fmod_is_exact(tmp_path, env):
+    rng = np.random.default_rng(3)
+    y = (10 ** rng.uniform(-44, 28, 2003) * rng.choice([-1, 1], 2003)).astype(np.float32)
+    multiples = (y * np.floor(2 ** rng.uniform(0, 26, 2003))).astype(np.float32)
+    # Just below a multiple, the rounded quotient is one too large.
+    dividends = [multiples, np.nextafter(multiples, np.float32(0)), y[::-1], sample(rng, FLOAT32, 2003)]
+    pairs = [[x, y] for x in dividends] + [[y, dividends[-1]]]
+    model = node_model("Mod", pairs[0], fmod=1)
+    cases = [Case(str(i), model, xy, [exactly(np.fmod, *xy)], rtol=0, atol=0) for i, xy in enumerate(pairs)]
+    check(tmp_path, cases, env=env)
+
+
 def test_pow(tmp_path):
     rng = np.random.default_rng(2)
     cases = []

@@ -97,6 +97,20 @@ def test_layer_and_rms_norm_broadcast_their_scales(tmp_path, dtype):
     check(tmp_path, cases)
 
 
+@each_instruction_set
+def test_short_rows_are_standardized_apart(tmp_path, env):
+    random = np.random.default_rng(6)
+    cases = []
+    for rows, length in (1, 5), (1003, 3), (531, 17), (43, 96), (9, 384), (0, 5):
+        x, s, b = (random.standard_normal(shape, np.float32) for shape in [(rows, length), length, length])
+        x[1:2, 0], x[2:3, -1] = np.nan, np.inf
+        with np.errstate(invalid="ignore"):
+            y, rms = standardized(x, 1) * s + b, standardized(x, 1, centered=False) * s
+        cases.append(close(f"layer {length}", node_model("LayerNormalization", [x, s, b]), [x, s, b], [y]))
+        cases.append(close(f"rms {length}", node_model("RMSNormalization", [x, s], opset=23), [x, s], [rms]))
+    check(tmp_path, cases, "--threads", "2", env=env)
+
+
 def test_variance_survives_a_large_mean(tmp_path):
     random = np.random.default_rng(3)
     cases = []
