@@ -3,6 +3,7 @@
 #include <keel/sdk/layout/channels_last.hpp>
 #include <keel/sdk/operator.hpp>
 #include <keel/sdk/patterns/chain.hpp>
+#include <keel/sdk/patterns/group_norm.hpp>
 #include <keel/sdk/patterns/layer_norm.hpp>
 #include <keel/sdk/rules/pooling.hpp>
 #include <keel/sdk/rules/views.hpp>
@@ -11,6 +12,8 @@
 
 namespace keel::sdk {
 namespace {
+
+constexpr size_t kSliceAxes = 3;  // the input
 
 // What the nodes read, other than from one another.
 std::vector<Edge> inputs_of(std::span<const Node> nodes) {
@@ -87,11 +90,13 @@ class LayoutPass {
     // A group of nodes gets its kernel at its last node, where all of its inputs exist.
     for (const Node node : builder_.nodes()) {
       if (const auto pattern = convolutions_.find(node.id()); pattern != convolutions_.end()) {
-        kernels_.add_convolution(layout_, pattern->second);
+        add_convolution(pattern->second);
       } else if (const auto chain = chains_.find(node.id()); chain != chains_.end()) {
         carry_elementwise(chain->second);
       } else if (const auto norm = instance_norms_.find(node.id()); norm != instance_norms_.end()) {
         carry_instance_norm(norm->second);
+      } else if (const auto group = group_norms_.find(node.id()); group != group_norms_.end()) {
+        carry_group_norm(group->second);
       } else if (builder_.is_open(node) && !taken_[node.id()] && is_float(node.output(0))) {
         carry(node);
       }
@@ -121,6 +126,14 @@ class LayoutPass {
            (node.is("Resize") || (node.is("Pad") && !node.input(3)));
   }
 
+  // The axes of a Slice, if they are known and it may run channels-last.
+  Dims sliced_axes(Node node) const {
+    if (!kernels_.resizes_by_axes || !node.is("Slice")) return {};
+    const Edge given = node.input(kSliceAxes);
+    if (!given.is_constant() || given.count() <= 0 || given.count() > KEEL_MAX_RANK) return {};
+    return builder_.constant(given).tensor().ints();
+  }
+
   void take(std::span<const Node> nodes) {
     for (const Node& node : nodes) taken_[node.id()] = true;
   }
@@ -135,6 +148,7 @@ class LayoutPass {
   }
 
   void survey(Node node) {
+    if (wants_last_[node.id()] || survey_group_norm(node)) return;
     if ((node.is("Conv") || node.is("ConvTranspose") || node.is("FusedConv", kMicrosoft)) &&
         is_float(node.input(0)) && WindowRule::fits(node)) {
       ConvPattern pattern = match_convolution(builder_, node, taken_);
@@ -146,9 +160,20 @@ class LayoutPass {
     if (kernels_.standardize && node.is("ReduceMean") && is_float(node.input(0))) survey_instance_norm(node);
     const bool passes_through = flattens_pixels(node) || resizes(node) || is_group_normalization(node) ||
                                 is_elementwise(node) || is_channel_normalization(node) ||
-                                joins_or_splits(node);
+                                joins_or_splits(node) ||
+                                (node.is("Slice") && feeds_channels_last(node) && !sliced_axes(node).empty());
     wants_last_[node.id()] =
         is_pooling(node) || moves_channels(node, true) || (passes_through && feeds_channels_last(node));
+  }
+
+  bool survey_group_norm(Node last) {
+    if (!kernels_.standardize || !is_float(last.input(0))) return false;
+    const std::optional<GroupNormPattern> pattern = match_group_norm(builder_, last);
+    if (!pattern || !feeds_channels_last(last)) return false;
+    take(pattern->nodes);
+    for (const Node& member : pattern->nodes) wants_last_[member.id()] = true;
+    group_norms_.emplace(last.id(), *pattern);
+    return true;
   }
 
   void survey_instance_norm(Node anchor) {
@@ -173,6 +198,17 @@ class LayoutPass {
     return rank >= 3 ? rank : 0;
   }
 
+  // Whether a provider's planar kernel would spare two changes of layout.
+  bool is_lone(Edge input, Node last) const {
+    return kernels_.add_planar_convolution && layout_.produced_rank(input) == 0 && !feeds_channels_last(last);
+  }
+
+  void add_convolution(const ConvPattern& pattern) {
+    if (!is_lone(pattern.input, pattern.output.producer()) ||
+        !kernels_.add_planar_convolution(layout_, pattern))
+      kernels_.add_convolution(layout_, pattern);
+  }
+
   void carry(Node node) {
     const bool follows = layout_.produced_rank(node.input(0)) != 0;
     if (moves_channels(node, false) && feeds_channels_last(node)) return add_view(node, false);
@@ -183,13 +219,15 @@ class LayoutPass {
       if (follows) add_flattening(node);
     } else if (is_pooling(node)) {
       // ReduceMean has a kernel of its own for the planar layout.
-      if (follows || !node.is("ReduceMean")) layout_.add_pooling(node);
+      if (follows || !(node.is("ReduceMean") || is_lone(node.input(0), node))) layout_.add_pooling(node);
     } else if (is_channel_normalization(node)) {
       if (follows) add_normalization(node, tails_[node.id()]);
     } else if (is_group_normalization(node)) {
       if (layout_.produced_rank(node.input(0)) >= 3) add_standardization({&node, 1}, node.input(0), nullptr);
     } else if (resizes(node)) {
       carry_resizing(node);
+    } else if (node.is("Slice")) {
+      carry_slice(node);
     } else if (joins_or_splits(node)) {
       carry_along_moved_axis(node);
     } else {
@@ -226,6 +264,26 @@ class LayoutPass {
   void carry_instance_norm(const LayerNormPattern& pattern) {
     if (layout_.produced_rank(pattern.x) == 3 && wants_last_[pattern.output.producer().id()])
       add_standardization(pattern.nodes, pattern.x, &pattern.rule.epsilon);
+  }
+
+  void carry_group_norm(const GroupNormPattern& pattern) {
+    const int rank = layout_.produced_rank(pattern.x());
+    if (rank < 3) return;
+    const float epsilon = pattern.norm().get_float("epsilon");
+    const keel_attribute attributes[] = {{"epsilon", &epsilon, 1, KEEL_ATTRIBUTE_FLOAT},
+                                         {"num_groups", &pattern.groups, 1, KEEL_ATTRIBUTE_INT}};
+    keel_node as_one = *pattern.norm().raw();
+    as_one.op_type = "GroupNormalization";
+    as_one.version = 18;
+    as_one.attributes = attributes;
+    as_one.attribute_count = std::size(attributes);
+
+    Setup setup(builder_, "GroupNormalization (channels-last)", pattern.nodes);
+    static_cast<Node&>(setup) = &as_one;
+    setup.add_input(layout_.read(pattern.x()));
+    for (const size_t i : {1, 2}) setup.add_input(layout_.read_planar(pattern.norm().input(i)));
+    setup.add_output(layout_.write(pattern.nodes.back().output(0), rank, pattern.nodes));
+    kernels_.standardize(setup, nullptr);
   }
 
   void add_standardization(std::span<const Node> nodes, Edge x, const double* epsilon) {
@@ -270,6 +328,15 @@ class LayoutPass {
     add_renumbered(node, 1, rank, {"axes", axes.begin(), axes.size(), KEEL_ATTRIBUTE_INTS});
   }
 
+  void carry_slice(Node node) {
+    const int rank = layout_.produced_rank(node.input(0));
+    Dims axes = sliced_axes(node);
+    if (rank < 3 || std::ranges::any_of(axes, [&](int64_t axis) { return axis < -rank || axis >= rank; }))
+      return;
+    for (int64_t& axis : axes) axis = moved_axis(normalize_axis(axis, rank), rank);
+    add_renumbered(node, 1, rank, {"axes", axes.begin(), axes.size(), KEEL_ATTRIBUTE_INTS});
+  }
+
   void carry_along_moved_axis(Node node) {
     const int rank = carried_rank(inputs_of({&node, 1}));
     const int64_t given = node.get_int("axis");
@@ -299,6 +366,7 @@ class LayoutPass {
     for (size_t i = 0; i < node.input_count(); ++i)
       setup.input_ports()[i].edge =
           i < tensors ? layout_.read(node.input(i)) : layout_.read_planar(node.input(i));
+    if (node.is("Slice")) setup.input_ports()[kSliceAxes].edge = KEEL_NO_EDGE;
     for (size_t i = 0; i < node.output_count(); ++i) {
       setup.output_ports()[i].edge = layout_.write(node.output(i), rank, {&node, 1});
     }
@@ -313,6 +381,7 @@ class LayoutPass {
   ConvPatterns convolutions_;
   std::map<uint32_t, std::vector<Node>> chains_;
   std::map<uint32_t, LayerNormPattern> instance_norms_;
+  std::map<uint32_t, GroupNormPattern> group_norms_;
   std::map<uint32_t, ActivationPattern> tails_;  // by the BatchNormalization that each follows
 };
 

@@ -2,6 +2,7 @@
 #include "conv/kernels.hpp"
 #include "elementwise/evaluator.hpp"
 #include "normalization/layer_norm.hpp"
+#include "planar/kernels.hpp"
 #include "simd/transpose.hpp"
 
 namespace keel::cpu {
@@ -53,6 +54,7 @@ const ChannelsLastKernels kChannelsLast{
     .add_convolution = add_convolution,
     .merge = merge_convolutions,
     .standardize = create_channel_standardization,
-    .resizes_by_axes = true};
+    .resizes_by_axes = true,
+    .add_planar_convolution = add_planar_convolution};
 
 }  // namespace keel::cpu

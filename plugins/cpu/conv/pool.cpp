@@ -1,10 +1,11 @@
-// MaxPool, AveragePool, LpPool and their global forms. float32 maxima and averages run channels-last; the
+// MaxPool, AveragePool, LpPool and their global forms. float32 maxima and averages have vector kernels; the
 // other types and ranks, norms and indices share one plain loop.
 #include <cmath>
 
 #include "conv/any_rank.hpp"
 #include "conv/kernels.hpp"
 #include "conv/pooling.hpp"
+#include "planar/kernels.hpp"
 
 namespace keel::cpu {
 namespace {
@@ -25,9 +26,9 @@ class ChannelsLastPool {
 };
 
 // Each channel of each image is pooled on its own.
-class PlanarPool {
+class PlainPool {
  public:
-  explicit PlanarPool(const Node& node)
+  explicit PlainPool(const Node& node)
       : rule_(node), window_(node), column_major_(node.get_int("storage_order", 0) != 0) {}
 
   AnyWindow prepare(Shapes& shapes) const {
@@ -80,12 +81,15 @@ class PlanarPool {
     double sum = 0;
     int64_t taps = 0;
     window.for_each_tap(output, [&](int64_t, int64_t i) {
-      sum += rule_.kind == Pooling::kLp ? std::pow(std::abs(static_cast<double>(x[i])), rule_.p) : x[i];
+      sum += rule_.kind == Pooling::kLp ? power(std::abs(static_cast<double>(x[i]))) : x[i];
       ++taps;
     });
-    if (rule_.kind == Pooling::kLp) return static_cast<T>(std::pow(sum, 1 / rule_.p));
+    if (rule_.kind == Pooling::kLp)
+      return static_cast<T>(rule_.p == 2 ? std::sqrt(sum) : std::pow(sum, 1 / rule_.p));
     return static_cast<T>(sum / (rule_.kind == Pooling::kAverage ? taps : window.padded_taps(output)));
   }
+
+  double power(double x) const { return rule_.p == 2 ? x * x : rule_.p == 1 ? x : std::pow(x, rule_.p); }
 
   // Reverses the order of the spatial axes in an index.
   static int64_t column_major(const AnyWindow& window, int64_t index) {
@@ -105,9 +109,11 @@ class PlanarPool {
 void check(const Node& node) { [[maybe_unused]] const PoolRule rule(node); }
 
 void create(Setup& node) {
-  if (node.input(0).dtype() == DType::kFloat32 && PoolRule::suits_channels_last(node.builder(), node))
-    return create_lone_pooling(node, kChannelsLast);
-  node.create<PlanarPool>(node);
+  if (node.input(0).dtype() == DType::kFloat32 && PoolRule::suits_channels_last(node.builder(), node)) {
+    if (!create_planar_pooling(node)) create_lone_pooling(node, kChannelsLast);
+  } else {
+    node.create<PlainPool>(node);
+  }
 }
 
 const Registration kMaxPool({"MaxPool", kFloats | DTypes{DType::kInt8, DType::kUint8}}, create, check);

@@ -43,12 +43,16 @@ struct ConvCase {
   Value x, bias, weights;
 };
 
+// Without fusion, a convolution on its own is never planar.
+Options channels_last() { return Options().fusion(false); }
+
 // Alone with constant weights, and then with weights as an input, on one and on two threads.
 void check_alone(const ConvCase& test, const Value& expected) {
   const std::string variable =
       '(' + test.input() + ", float[] w, float[] b) => (float[] y) { y = " + test.node() + " }";
+  BOOST_TEST(relative_error(run(load(test.graph()), {test.x})[0], expected) < kTolerance);
   for (const int threads : {1, 2}) {
-    const Options options = Options().threads(threads);
+    const Options options = channels_last().threads(threads);
     BOOST_TEST(relative_error(run(load(test.graph(), options), {test.x})[0], expected) < kTolerance);
     BOOST_TEST(relative_error(run(load(variable, options), {test.x, test.weights, test.bias})[0], expected) <
                kTolerance);
@@ -141,7 +145,7 @@ BOOST_AUTO_TEST_CASE(each_algorithm_matches_the_definition) {
   Dice dice(1);
   for (const NamedCase& named : named_cases()) {
     const ConvCase test(dice, named.input, named.outputs, named.sliding);
-    KEEL_CHECK_CONTAINS(inspect_graph(test.graph()), named.algorithm);
+    KEEL_CHECK_CONTAINS(inspect_graph(test.graph(), channels_last()), named.algorithm);
     check(test, dice);
   }
 }
@@ -154,7 +158,8 @@ BOOST_AUTO_TEST_CASE(infinity_and_nan_reach_only_their_own_windows) {
       test.x.span<float>()[dice.between(0, test.x.count() - 1)] = special;
     }
     const std::vector<float> expected = test.expected().to_vector<float>();
-    const std::vector<float> actual = run(load(test.graph()), {test.x})[0].to_vector<float>();
+    const std::vector<float> actual =
+        run(load(test.graph(), channels_last()), {test.x})[0].to_vector<float>();
     const auto agree = [](float a, float b) {
       return std::isnan(b) ? std::isnan(a) : a == b || std::abs(a - b) < 1e-3;
     };
@@ -237,11 +242,14 @@ BOOST_AUTO_TEST_CASE(random_pooling) {
   const char* const nodes[] = {"y = MaxPool<", "y = AveragePool<", "y = AveragePool<count_include_pad=1, ",
                                "y, indices = MaxPool<"};
   Dice dice(6);
-  for (int round = 0; round < 80; ++round) {
+  for (int round = 0; round < 120; ++round) {
     Shape input{dice.between(1, 2), dice.one_of({1, 3, 16, 37, 130})};
     const Sliding sliding = random_window(dice, input);
     const Value x = dice.floats(input);
-    const std::string node = nodes[round % 4] + sliding.attributes() + ">(x)";
+    // A window of one pixel changes nothing, but gives the node a channels-last neighbour.
+    const Sliding pixel = Sliding::uniform(input.size() - 2, 1, 1, 0);
+    const std::string before = round < 80 ? "MaxPool<" + pixel.attributes() + ">" : "Identity";
+    const std::string node = "p = " + before + "(x) " + nodes[round % 4] + sliding.attributes() + ">(p)";
     const char* outputs = round % 4 == 3 ? "(float[] y, int64[] indices) {" : "(float[] y) {";
     BOOST_TEST_CONTEXT(list_text(input) << ' ' << node) {
       const Session session =
@@ -263,8 +271,10 @@ BOOST_AUTO_TEST_CASE(global_pooling) {
     const Value x = dice.floats(shape);
     Sliding whole = Sliding::uniform(shape.size() - 2, 1, 1, 0);
     whole.kernel.assign(shape.begin() + 2, shape.end());
-    const auto results = run(
-        load("(float[] x) => (float[] a, float[] b) { a = GlobalMaxPool(x) b = GlobalAveragePool(x) }"), {x});
+    const std::string pixel = Sliding::uniform(shape.size() - 2, 1, 1, 0).attributes();
+    const auto results = run(load("(float[] x) => (float[] a, float[] b) { p = MaxPool<" + pixel +
+                                  ">(x) a = GlobalMaxPool(p) b = GlobalAveragePool(p) }"),
+                             {x});
     BOOST_TEST(relative_error(results[0], naive_pool(x, Pool::kMax, whole)) == 0);
     BOOST_TEST(relative_error(results[1], naive_pool(x, Pool::kAverage, whole)) < kTolerance);
   }

@@ -151,11 +151,11 @@ std::string initializer(const std::string& name, const Value& value) {
   return text.str() + '}';
 }
 
-std::string inspect_graph(const std::string& graph) {
+std::string inspect_graph(const std::string& graph, const Options& options) {
   const std::filesystem::path path = std::filesystem::temp_directory_path() /
                                      ("keel-conv-" + std::to_string(std::random_device()()) + ".onnx");
   std::ofstream(path, std::ios::binary) << model_bytes(graph);
-  std::string report = inspect(path.string());
+  std::string report = inspect(path.string(), options);
   std::filesystem::remove(path);
   return report;
 }

@@ -29,7 +29,7 @@ std::string list_text(const Shape& values);
 // "float[2,3] name = {...}": an initializer that holds `value`.
 std::string initializer(const std::string& name, const Value& value);
 // What keel::inspect says about a graph in text syntax.
-std::string inspect_graph(const std::string& graph);
+std::string inspect_graph(const std::string& graph, const Options& options = {});
 
 // Seeded choices.
 class Dice {

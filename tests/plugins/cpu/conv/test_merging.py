@@ -137,7 +137,7 @@ NETS = {
     "a gated value is an output": (Net(1, 37, 9, 8).depthwise().excite().shown().conv(9), "Mul", "Pool"),
     "instance norm": (far_from_zero(), "InstanceNormalization (channels-last)", "LayerNormalization"),
     "spelled out": (Net(2, 6, 777).conv(19, 3).standardize().conv(8, 3), "(channels-last)", "LayerNorm"),
-    "spelled out, alone": (Net(2, 6, 77).standardize().conv(8, 3), "LayerNormalization", "InstanceNorm"),
+    "spelled out, alone": (Net(2, 6, 77).standardize().conv(16, 3), "LayerNormalization", "InstanceNorm"),
     "nearest": (resized("nearest"), "Resize", "Transpose"),
     "linear": (resized("linear"), "Resize", "Transpose"),
     "pad": (reflected(), "Pad", "Transpose"),

@@ -42,13 +42,16 @@ struct ChannelsLastKernels {
   // Optional. InstanceNormalization or GroupNormalization; or with `epsilon`, the first spelled out, which
   // has one port.
   void (*standardize)(Setup& setup, const double* epsilon) = nullptr;
-  // Whether the usual kernels of Resize and Pad heed an `axes` attribute at every version.
+  // Whether the usual kernels of Resize, Pad and Slice heed an `axes` attribute at every version.
   bool resizes_by_axes = false;
+  // Optional. May cover a convolution that has no channels-last neighbour, and says whether it did. A
+  // provider that has this also pools such tensors with the kernel that it registers.
+  bool (*add_planar_convolution)(ChannelsLast& layout, const ConvPattern& pattern) = nullptr;
 };
 
 // Covers the open convolutions and poolings, and the nodes between them that can run channels-last too:
-// element-wise operators, normalisation, Concat, Split, Resize, Pad, and a Transpose to or from that very
-// layout.
+// element-wise operators, normalisation, Concat, Split, Slice, Resize, Pad, and a Transpose to or from that
+// very layout.
 void cover_channels_last(Builder& builder, const ChannelsLastKernels& kernels);
 
 // Knows which edges have a channels-last form, and adds the kernels that change layout where it must.

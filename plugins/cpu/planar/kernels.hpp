@@ -1,0 +1,15 @@
+// Convolution and pooling in ONNX's own layout, for a node with no channels-last neighbour.
+#pragma once
+
+#include <keel/sdk/layout/channels_last.hpp>
+
+#include "operator.hpp"
+
+namespace keel::cpu {
+
+// Each creates a kernel and returns true, unless two changes of layout should be faster.
+bool add_planar_convolution(ChannelsLast& layout, const ConvPattern& pattern);
+// For float32 nodes that PoolRule::suits_channels_last.
+bool create_planar_pooling(Setup& node);
+
+}  // namespace keel::cpu

@@ -1,0 +1,31 @@
+// The vector loops over patches. Each rounds its places up to whole vectors.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace keel::cpu {
+
+// Tap k of place i is patches[offsets[k] + i].
+struct PatchTaps {
+  const float* patches;
+  std::span<const int64_t> offsets;
+  int64_t places;
+};
+
+inline constexpr int64_t kMostFilters = 6;
+
+// Up to kMostFilters filters, each with a bias and a weight for every tap.
+struct Filters {
+  const float* weights;
+  const float* biases;
+  int64_t count;
+};
+
+// Each filter's results start `stride` floats after those of the one before.
+void weigh_taps(const PatchTaps& taps, const Filters& filters, float* results, int64_t stride);
+// A NaN among the taps is their maximum.
+void max_of_taps(const PatchTaps& taps, float* results);
+void mean_of_taps(const PatchTaps& taps, const float* divisors, float* results);
+
+}  // namespace keel::cpu
