@@ -57,7 +57,10 @@ class Direct final : public ConvAlgorithm {
 
   int64_t packed_floats(const ConvShape& shape) const override { return shape.groups * group_floats(shape); }
 
-  int64_t filter_step(const ConvShape& shape) const override { return shape.groups == 1 ? panel_width() : 0; }
+  // packed_floats() pads to kColumnAlignment, which is more than a panel of 128-bit vectors.
+  int64_t filter_step(const ConvShape& shape) const override {
+    return shape.groups == 1 ? round_up(panel_width(), kColumnAlignment) : 0;
+  }
 
   // Rows are ordered by tap and then channel, where ONNX has them by channel and then tap.
   void pack(const ConvShape& shape, const float* weights, float* packed,

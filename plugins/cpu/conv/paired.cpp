@@ -42,7 +42,9 @@ class Paired final : public ConvAlgorithm {
     finish_packing(shape, packed);
   }
 
-  int64_t filter_step(const ConvShape& /*shape*/) const override { return panel_width(); }
+  int64_t filter_step(const ConvShape& shape) const override {
+    return direct_convolution().filter_step(shape);
+  }
 
   void pack_filters(const ConvShape& shape, const float* filters, int64_t first, int64_t count,
                     float* packed) const override {

@@ -127,6 +127,7 @@ std::vector<NamedCase> named_cases() {
           {"direct", {2, 21, 19, 17}, 40, Sliding::uniform(2, 1, 1, 0)},
           {"direct", {1, 150, 13, 12}, 40, Sliding::uniform(2, 3, 2, 1)},
           {"direct", {1, 1100, 5, 5}, 70, Sliding::uniform(2, 1, 1, 0)},
+          {"direct", {1, 45, 9, 9}, 200, Sliding::uniform(2, 3, 2, 1)},  // packed in pieces
           {"paired", {2, 130, 9, 8}, 270, Sliding::uniform(2, 1, 1, 0)},
           {"paired", {1, 45, 35, 33}, 256, Sliding::uniform(2, 3, 2, 1)},
           {"depthwise", {2, 40, 17, 23}, 40, depthwise}};
