@@ -80,12 +80,20 @@ void window(Inference& n, Dim channels, const DimList& kernel) {
   for (size_t i = 0; i < kernel.size(); ++i) {
     const int64_t stride = entry("strides", i, 1);
     Dim span = n.math.add(input[i + 2], stride - 1);
+    bool known = input[i + 2] != kFresh;
     if (!mode.starts_with("SAME")) {
       const int64_t padding = mode == "VALID" ? 0 : entry("pads", i, 0) + entry("pads", i + kernel.size(), 0);
       const Dim reach = n.math.multiply(n.math.subtract(kernel[i], 1), entry("dilations", i, 1));
       span = n.math.subtract(n.math.add(span, padding), reach);
+      if (n.get_int("ceil_mode", 0) != 0) {
+        // Rounding up adds no window that would start beyond the input, which no expression can say.
+        known &= input[i + 2].is_constant() && span.is_constant();
+        span = n.math.max(n.math.add(span, stride - 1), 0);
+        const int64_t start =
+            (span.value / stride - 1) * stride - (mode == "VALID" ? 0 : entry("pads", i, 0));
+        if (known && start >= input[i + 2].value) span = n.math.subtract(span, stride);
+      }
     }
-    const bool known = input[i + 2] != kFresh && n.get_int("ceil_mode", 0) == 0;
     dims.push_back(known ? n.math.divide(n.math.max(span, 0), stride) : kFresh);
   }
   for (size_t output = 0; output < n.node.outputs.size(); ++output) n.set_shape(dims, output);
