@@ -5,8 +5,8 @@ namespace keel::sdk {
 namespace {
 
 bool is_spatial_mean(const Graph& graph, Node node) {
+  if (!node.is("ReduceMean") || node.input(0).rank() < 4) return false;
   const int rank = node.input(0).rank();
-  if (!node.is("ReduceMean") || rank < 4) return false;
   const Edge given = node.input(1);
   if (given && !(given.is_constant() && given.count() == rank - 2)) return false;
   const Value constant = given ? graph.constant(given) : Value();
