@@ -138,11 +138,19 @@ Json describe_memory(const Runtime& runtime, const Program& program,
   return report;
 }
 
-Graph claim_nodes(Runtime& runtime, Operators& operators, Model& model, Json& report) {
+// Leaves the partitioned graph in the model. Without `create`, no device is needed and there is no program.
+std::unique_ptr<Program> place_nodes(Runtime& runtime, Model& model, bool create, Json& report) {
   declare_inputs(model.graph, model.inputs);
-  Graph graph = partition(model.graph, runtime, operators, session_candidates(runtime));
+  RuntimeOperators operators(runtime);
+  const Candidates candidates = session_candidates(runtime);
+  std::unique_ptr<Program> program;
+  if (create) {
+    program = build_program(model.graph, runtime, operators, candidates);
+  } else {
+    model.graph = partition(model.graph, runtime, operators, candidates);
+  }
   for (const auto& provider : runtime.providers()) report["providers"].push_back(provider->name());
-  return graph;
+  return program;
 }
 
 Json inspect(Runtime& runtime, Model model, std::span<const keel_input_shape> given_shapes) {
@@ -167,9 +175,8 @@ Json inspect(Runtime& runtime, Model model, std::span<const keel_input_shape> gi
   const bool started = guard([&] { runtime.start(); }) == KEEL_OK;
   if (!started) report["not_started"] = last_error();
 
-  RuntimeOperators operators(runtime);
-  Graph graph = claim_nodes(runtime, operators, model, report);
-  const auto program = started ? build_program(graph, runtime, operators) : nullptr;
+  const auto program = place_nodes(runtime, model, started, report);
+  const Graph& graph = model.graph;
   for (size_t i = 0; i < model.outputs.size(); ++i) {
     if (const Type type = graph.edges[graph.outputs[i]].type) model.outputs[i].type = type;
     report["outputs"].push_back({{"name", model.outputs[i].name}, {"type", model.outputs[i].description()}});
@@ -226,10 +233,9 @@ keel_code keel_inspect_claims(const void* bytes, size_t size, const keel_options
   return guard([&] {
     Runtime runtime(options ? *options : keel_options());
     Model model = load_model(std::string_view(static_cast<const char*>(given(bytes, "bytes")), size));
-    RuntimeOperators operators(runtime);
     Json report;
-    const Graph graph = claim_nodes(runtime, operators, model, report);
-    report["graph"] = GraphReport(runtime).describe_graph(graph, nullptr, true);
+    place_nodes(runtime, model, false, report);
+    report["graph"] = GraphReport(runtime).describe_graph(model.graph, nullptr, true);
     send(report, write, user);
   });
 }

@@ -95,18 +95,6 @@ Model load(const std::shared_ptr<const Source>& source, std::optional<std::files
 
 }  // namespace
 
-std::string Declaration::description() const {
-  std::string result = name_of(type);
-  if (!dims) return result;
-  result += '[';
-  for (size_t i = 0; i < dims->size(); ++i) {
-    result += text(i > 0 ? "," : "", (*dims)[i] >= 0        ? text((*dims)[i])
-                                     : dim_names[i].empty() ? "?"
-                                                            : dim_names[i]);
-  }
-  return result + ']';
-}
-
 Model load_model(const std::filesystem::path& path) { return load(open_file(path), path.parent_path()); }
 Model load_model(std::string_view bytes) { return load(open_memory(bytes), std::nullopt); }
 

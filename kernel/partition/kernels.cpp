@@ -2,7 +2,7 @@
 
 #include "graph/view.hpp"
 #include "partition/packing.hpp"
-#include "partition/partition.hpp"
+#include "partition/regions.hpp"
 
 struct keel_builder {
   const keel::host::Graph& graph;
@@ -149,13 +149,18 @@ Kernels create_kernels(Graph& graph, Runtime& runtime, Operators& operators) {
         builder.kernels.push_back(host_kernel(node, id));
       }
     }
+    const auto regions = find_regions(graph, runtime);
     for (const auto& entry : claimed) {
       builder.provider = runtime.providers()[entry.first].get();
       const keel_provider& table = builder.provider->table();
       explained([&] { return builder.provider->name(); },
                 [&] {
-                  check(table.create_kernels(table.self, &view, entry.second.data(), entry.second.size(),
-                                             &builder));
+                  if (const auto own = regions.find(entry.first); own != regions.end()) {
+                    compile_regions(graph, view, *builder.provider, own->second, builder);
+                  } else {
+                    check(table.create_kernels(table.self, &view, entry.second.data(), entry.second.size(),
+                                               &builder));
+                  }
                   for (const keel_node* node : entry.second) {
                     if (!builder.covered[node->id])
                       raise(KEEL_FAILED, {"no kernel covers ", graph.nodes[node->id].label()});

@@ -34,7 +34,7 @@ struct Kernel {
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
 // The kernels that a partitioned graph's outputs depend on, in no particular order. Providers'
-// private values are added to the graph's edges.
+// private values are added to the graph's edges. Throws Rejected if a region does not compile.
 Kernels create_kernels(Graph& graph, Runtime& runtime, Operators& operators);
 
 // For keel_host.

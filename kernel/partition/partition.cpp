@@ -11,8 +11,9 @@ namespace {
 // until one makes no such decision.
 class Partitioner {
  public:
-  Partitioner(Runtime& runtime, Operators& operators, const Candidates& candidates)
-      : runtime_(runtime), operators_(operators), candidates_(candidates) {}
+  Partitioner(Runtime& runtime, Operators& operators, const Candidates& candidates,
+              const Rejections& rejections)
+      : runtime_(runtime), operators_(operators), candidates_(candidates), rejections_(rejections) {}
 
   Graph run(const Graph& original) {
     for (;;) {
@@ -76,11 +77,13 @@ class Partitioner {
     // A node whose function has just been given up, or is another provider's, is not on offer.
     if (node.expanded_from != 0 && (attempt == attempts_.end() || attempt->second.provider != &provider))
       return;
-    std::string reason = ask(provider, view, node, id);
+    const auto rejection = rejections_.find({node.serial, &provider});
+    const bool rejected = rejection != rejections_.end();
+    std::string reason = rejected ? rejection->second : ask(provider, view, node, id);
     if (reason.empty()) return give(provider, view, node, id);
 
     const auto failure = failures_.find({root, &provider});
-    if (failure == failures_.end() && has_body(graph, node)) {
+    if (!rejected && failure == failures_.end() && has_body(graph, node)) {
       attempts_.try_emplace(root, &provider).first->second.serials.push_back(node.serial);
       expansions_.insert(node.serial);
     } else if (node.expanded_from != 0) {
@@ -115,6 +118,7 @@ class Partitioner {
   Runtime& runtime_;
   Operators& operators_;
   const Candidates& candidates_;
+  const Rejections& rejections_;
   Expansions expansions_;
   std::map<uint64_t, Attempt> attempts_;
   std::map<std::pair<uint64_t, const Provider*>, std::string> failures_;
@@ -129,8 +133,9 @@ Candidates session_candidates(const Runtime& runtime) {
   return [count](const Provider& provider) { return provider.index() < count; };
 }
 
-Graph partition(const Graph& graph, Runtime& runtime, Operators& operators, const Candidates& candidates) {
-  return Partitioner(runtime, operators, candidates).run(graph);
+Graph partition(const Graph& graph, Runtime& runtime, Operators& operators, const Candidates& candidates,
+                const Rejections& rejections) {
+  return Partitioner(runtime, operators, candidates, rejections).run(graph);
 }
 
 }  // namespace keel::host

@@ -1,6 +1,7 @@
 #include "planner/program.hpp"
 
 #include "partition/packing.hpp"
+#include "partition/regions.hpp"
 #include "providers/context.hpp"
 
 namespace keel::host {
@@ -225,9 +226,22 @@ class ProgramBuilder {
 
 }  // namespace
 
-std::unique_ptr<Program> build_program(Graph& graph, Runtime& runtime, Operators& operators) {
-  Constants constants(runtime, operators);
-  return ProgramBuilder(graph, constants).build();
+std::unique_ptr<Program> build_program(Graph& graph, Runtime& runtime, Operators& operators,
+                                       const Candidates& candidates) {
+  for (Rejections rejections;;) {
+    Graph placed = partition(graph, runtime, operators, candidates, rejections);
+    try {
+      Constants constants(runtime, operators);
+      auto program = ProgramBuilder(placed, constants).build();
+      graph = std::move(placed);
+      return program;
+    } catch (Rejected& rejected) {
+      const size_t known = rejections.size();
+      rejections.merge(rejected.rejections);
+      // Arithmetic on the host's own values stays with cpu, so there is no next provider for it.
+      if (rejections.size() == known) raise(KEEL_FAILED, {rejected.rejections.begin()->second});
+    }
+  }
 }
 
 }  // namespace keel::host

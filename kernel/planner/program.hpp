@@ -4,6 +4,7 @@
 
 #include <exception>
 
+#include "partition/partition.hpp"
 #include "planner/segment.hpp"
 
 namespace keel::host {
@@ -46,8 +47,9 @@ struct Program {
   std::vector<std::pair<Register, ValueRef>> constants;
 };
 
-// Creates the kernels of a partitioned graph and its subgraphs, and puts the constants that they still
-// read where they read them.
-std::unique_ptr<Program> build_program(Graph& graph, Runtime& runtime, Operators& operators);
+// Partitions the graph, creates the kernels of it and its subgraphs, and puts the constants that they still
+// read where they read them. It starts again if a region does not compile. Leaves the result in `graph`.
+std::unique_ptr<Program> build_program(Graph& graph, Runtime& runtime, Operators& operators,
+                                       const Candidates& candidates);
 
 }  // namespace keel::host

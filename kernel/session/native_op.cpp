@@ -82,8 +82,8 @@ NativeOp::NativeOp(Runtime& runtime, const keel_op_desc& desc, const std::string
   label_ = original.nodes[0].label();
   RuntimeOperators operators(runtime);
   const Candidates candidates = candidates_of(runtime, desc);
-  Graph graph = partition(original, runtime, operators, candidates);
-  executable_ = std::make_unique<Executable>(build_program(graph, runtime, operators));
+  Graph graph = original;
+  executable_ = std::make_unique<Executable>(build_program(graph, runtime, operators, candidates));
 
   for (const EdgeId id : original.inputs) {
     Input& input = inputs_.emplace_back(id, dtype_of(original.edges[id].type));

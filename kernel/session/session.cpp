@@ -129,8 +129,8 @@ Session::Session(std::shared_ptr<Runtime> runtime, Model model, std::string labe
 // Leaves the analysed graph in `graph`.
 std::unique_ptr<Executable> Session::compile(Graph& graph) const {
   RuntimeOperators operators(*runtime_);
-  graph = partition(graph, *runtime_, operators, session_candidates(*runtime_));
-  auto executable = std::make_unique<Executable>(build_program(graph, *runtime_, operators));
+  auto executable =
+      std::make_unique<Executable>(build_program(graph, *runtime_, operators, session_candidates(*runtime_)));
   // What evaluating constants needed is of no use to a run.
   runtime_->trim(*runtime_->cpu().own_allocator());
   return executable;
