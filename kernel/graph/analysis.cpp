@@ -363,7 +363,11 @@ void Analysis::splice(Graph body, const std::vector<EdgeId>& inputs, const Node&
     visit(std::move(node));
   }
   for (size_t i = 0; i < caller.outputs.size(); ++i) {
-    if (caller.outputs[i] != kNoEdge) replace(caller.outputs[i], resolve(body.outputs[i] + offset));
+    if (caller.outputs[i] == kNoEdge) continue;
+    const EdgeId result = resolve(body.outputs[i] + offset);
+    // A value has one name whoever runs it, so that two providers' results can be compared.
+    if (result != kNoEdge && result >= offset) edge(result).name = edge(caller.outputs[i]).name;
+    replace(caller.outputs[i], result);
   }
 }
 

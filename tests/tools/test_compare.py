@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.checkout import KEEL
 from tests.plugin_sdk.toy import TOY
 
 CHAIN = """(float[8] x) => (float[8] y) {
@@ -34,6 +35,13 @@ def test_the_first_wrong_kernel_is_named(shell, compare, model, node, value):
     assert f"'Add' for node '{node}'" in error
     assert f"on toy:0, is the first to depart from cpu: '{value}' differs in 1 of 8 elements: [4] is" in error
     compare(model, "-p", TOY, "--tolerance", "2")
+
+
+def test_the_result_of_an_expanded_function_is_compared(compare):
+    """This provider runs Softsign as Abs, Add and Div."""
+    provider = f"{KEEL.parents[1]}/tests/compilers/libkeel_first.so:ops=Abs+Add+Div"
+    model = "(float[8] x) => (float[8] y) { y = Softsign(x) }"
+    assert "1 output of 1 kernel agree" in compare(model, "-p", provider).stdout
 
 
 def test_fused_kernels_are_compared_with_single_nodes(compare):
