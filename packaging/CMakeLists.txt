@@ -41,6 +41,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 install(TARGETS keel_plugin_sdk EXPORT Keel INCLUDES DESTINATION include ARCHIVE DESTINATION lib)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernel/include/ ${PROJECT_SOURCE_DIR}/plugin_sdk/include/
   DESTINATION include)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/plugin_sdk/template DESTINATION share/keel PATTERN build EXCLUDE)
 install(EXPORT Keel NAMESPACE Keel:: FILE KeelTargets.cmake DESTINATION lib/cmake/Keel)
 write_basic_package_version_file(KeelConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES KeelConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/KeelConfigVersion.cmake
@@ -68,7 +69,7 @@ install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
 set(stage ${PROJECT_BINARY_DIR}/stage)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/kernel/include/* ${PROJECT_SOURCE_DIR}/plugin_sdk/include/*)
-file(GLOB rules * ${PROJECT_SOURCE_DIR}/plugin_sdk/*.cmake)
+file(GLOB rules * ${PROJECT_SOURCE_DIR}/plugin_sdk/*.cmake ${PROJECT_SOURCE_DIR}/plugin_sdk/template/*.*)
 add_custom_command(OUTPUT stage.stamp VERBATIM COMMENT "Staging Keel with its libraries"
   DEPENDS keel keel_command keel_server keel_plugin_sdk ${plugins} ${headers} ${rules}
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${stage}

@@ -5,6 +5,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keel"
+ENVIRONMENTS = Path(os.environ.get("KEEL_ENV_DIR") or ROOT / ".env")
 KEEL = ROOT / "build" / "bin" / "keel"
+STAGE = ROOT / "build" / "stage"
+"""An installed Keel, from the target `stage`."""
 PYTHON_PATH = ROOT / "build" / "python"
 """Holds the built `keel` package."""

@@ -3,7 +3,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.checkout import KEEL
+from tests.checkout import KEEL, STAGE
 from tests.command import Shell
 
 
@@ -13,6 +13,14 @@ def keel():
     if not KEEL.exists():
         pytest.fail(f"{KEEL} is missing: run ./dev build", pytrace=False)
     return KEEL
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The folder of an installed Keel: what the archive holds."""
+    if not STAGE.exists():
+        pytest.fail(f"{STAGE} is missing: run ./dev build stage", pytrace=False)
+    return STAGE
 
 
 @pytest.fixture(scope="session")
