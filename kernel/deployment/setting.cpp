@@ -12,6 +12,8 @@
 #include <optional>
 #include <sstream>
 
+#include "providers/system.hpp"
+
 namespace keel::host {
 namespace {
 
@@ -68,11 +70,10 @@ std::string variable(std::string_view reference) {
   const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
   require(!name.empty() && std::ranges::all_of(name, is_letter) && reference.find("${") == reference.npos,
           "'${", reference, "}' is neither ${NAME} nor ${NAME:-default}");
-  const char* value = std::getenv(name.c_str());
-  if (split != reference.npos && (!value || *value == '\0')) return std::string(reference.substr(split + 2));
-  require(value != nullptr, "the environment variable ", name, " is not set; set it, or write ${", name,
-          ":-default}");
-  return value;
+  const auto value = environment_variable(name);
+  if (split != reference.npos && (!value || value->empty())) return std::string(reference.substr(split + 2));
+  if (!value) fail("the environment variable ", name, " is not set; set it, or write ${", name, ":-default}");
+  return *value;
 }
 
 std::string expanded(std::string_view rest) {

@@ -55,14 +55,11 @@ const Plugin& Plugin::load(const fs::path& file) {
   return explained(where, [&]() -> const Plugin& {
     boost::dll::shared_library library;
     try {
-      library.load(path, boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
+      // On Windows, the last finds the DLLs that lie beside the plugin.
+      namespace mode = boost::dll::load_mode;
+      library.load(path, mode::rtld_now | mode::rtld_local | mode::load_with_altered_search_path);
     } catch (const std::system_error& error) {
-      // Boost wraps the system's message, which is the part that names the cause.
-      std::string_view cause = error.what();
-      if (const size_t start = cause.find("dlerror: "); start != cause.npos) {
-        cause = cause.substr(start + 9, cause.rfind(')') - start - 9);
-      }
-      raise(KEEL_FAILED, {cause});
+      raise(KEEL_FAILED, {why_not_loaded(error)});
     }
     const keel_plugin table = read_entry(library);
     return loaded.emplace(path, Loaded{std::move(library), {text_of(path), table}}).first->second.plugin;
@@ -84,8 +81,7 @@ std::string lower_case(std::string text) {
 std::vector<fs::path> plugin_folders(const Options& options) {
   std::vector<fs::path> folders{kInstalledFolder};
   folders.insert(folders.end(), options.plugin_paths.begin(), options.plugin_paths.end());
-  const char* variable = std::getenv("KEEL_PLUGIN_PATH");
-  std::istringstream list(variable ? variable : "");
+  std::istringstream list(environment_variable("KEEL_PLUGIN_PATH").value_or(""));
   for (std::string folder; std::getline(list, folder, kPathListSeparator);)
     folders.push_back(path_from(folder));
   // An empty entry would mean the working directory.

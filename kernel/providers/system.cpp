@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <fstream>
-#include <string>
 #include <thread>
+
+#include "error.hpp"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -98,6 +99,32 @@ void wake_elsewhere([[maybe_unused]] std::thread& sleeper, std::condition_variab
   }
 #endif
   signal.notify_one();
+}
+
+std::optional<std::string> environment_variable(const std::string& name) {
+#ifdef _WIN32
+  if (const wchar_t* value = _wgetenv(path_from(name).c_str())) return text_of(value);
+#else
+  if (const char* value = std::getenv(name.c_str())) return value;
+#endif
+  return std::nullopt;
+}
+
+std::string why_not_loaded(const std::system_error& error) {
+#ifdef _WIN32
+  constexpr int kModuleNotFound = 126, kBadFormat = 193;
+  const int code = error.code().value();
+  if (code == kModuleNotFound) return "a DLL that it needs is missing";  // Windows does not say which
+  if (code == kBadFormat) return "it, or a file that it needs, is not a DLL for this processor";
+  return text(error.code().message(), " (error ", code, ")");
+#else
+  constexpr std::string_view kLead = "(dlerror system message: ";
+  const std::string whole = error.what();
+  const size_t lead = whole.find(kLead);
+  if (lead == whole.npos) return whole;
+  const size_t start = lead + kLead.size();
+  return whole.substr(start, whole.rfind(')') - start);
+#endif
 }
 
 void after_fork([[maybe_unused]] void (*handler)()) {

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
+#include <system_error>
 #include <thread>
 
 namespace keel::host {
@@ -30,6 +32,12 @@ std::shared_ptr<std::FILE> open_for_reading(const std::filesystem::path& path);
 // Reads up to `bytes`, and returns how many: 0 at the end, or -1 with errno set. Any threads may call at
 // once.
 int64_t read_at(std::FILE& file, uint64_t offset, void* to, size_t bytes);
+
+// As UTF-8; nothing if it is not set.
+std::optional<std::string> environment_variable(const std::string& name);
+
+// The cause, out of what Boost.DLL throws for a file that exists but does not load.
+std::string why_not_loaded(const std::system_error& error);
 
 // Calls `handler` in the child after each fork.
 void after_fork(void (*handler)());

@@ -48,6 +48,7 @@ def test_a_file_that_does_not_load_is_named_with_the_cause_and_stops_no_other(sh
     for message in messages:
         assert f"cannot load the plugin {file}: " in message
         assert cause in message
+        assert "boost" not in message
     assert errors["cpu"] is None
     assert errors["sim"] is None
     assert run(shell, "-p", "sim") == [-1, 0, 4]
