@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 from tests.cases import Case, check, parse, reference
 from tests.kernel.inspection import inspect
+from tests.plugins.cpu.arithmetic import each_instruction_set
 
 RNG = np.random.default_rng(0)
 
@@ -25,8 +26,9 @@ def product(name, nodes, depth, **weights):
     return Case(name, model(text, **weights), [normal(9, depth)], reference, atol=1e-3)
 
 
+@each_instruction_set
 @pytest.mark.parametrize("threads", ["1", "3"])
-def test_matrices(tmp_path, threads):
+def test_matrices(tmp_path, threads, env):
     plain, transposed = "y = MatMul(x, w)", "y = Gemm<transB=1>(x, w)"
     cases = [
         product("several bands", plain, 700, w=normal(700, 203)),
@@ -57,11 +59,12 @@ def test_matrices(tmp_path, threads):
         product("computed", "n = Neg(w) y = MatMul(x, n)", 700, w=normal(700, 203)),
         product("read both ways", "a = MatMul(x, w) y = Gemm<transB=1>(a, w)", 8, w=normal(8, 8)),
     ]
-    check(tmp_path, cases, "--threads", threads)
+    check(tmp_path, cases, "--threads", threads, env=env)
 
 
+@each_instruction_set
 @pytest.mark.parametrize("paired", ["on", "off"])
-def test_filters_with_a_batch_norm(tmp_path, paired):
+def test_filters_with_a_batch_norm(tmp_path, paired, env):
     def case(name, weights, side, group=1):
         outputs, inputs = weights.shape[0], weights.shape[1] * group
         text = f"""(float[1,{inputs},{side},{side}] x) => (float[] y) {{ c = Conv<group={group}>(x, w)
@@ -77,7 +80,7 @@ def test_filters_with_a_batch_norm(tmp_path, paired):
         case("whole numbers", normal(150, 130, 3, 3).round(), 5),
         case("groups", normal(140, 70, 3, 3), 5, group=2),
     ]
-    check(tmp_path, cases, "--threads", "2", env={"KEEL_CPU_PAIRED": paired})
+    check(tmp_path, cases, "--threads", "2", env=env | {"KEEL_CPU_PAIRED": paired})
 
 
 TABLE = normal(1003, 160)
@@ -93,14 +96,15 @@ BRANCHES = model(
 )
 
 
-def test_shared_weights(tmp_path):
+@each_instruction_set
+def test_shared_weights(tmp_path, env):
     cases = [
         Case("tied", TIED, [np.array([[0, 64, -1], [1002, 961, -1003]])], atol=1e-3),
         Case("no rows", TIED, [np.zeros((2, 0), np.int64)]),
         Case("past the table", TIED, [np.array([[0], [1003]])], [], error="index 1003 is out of range"),
         *(Case(f"branch {c}", BRANCHES, [np.array(c), normal(2, 1003)], atol=1e-3) for c in [True, False]),
     ]
-    check(tmp_path, cases)
+    check(tmp_path, cases, env=env)
 
 
 @pytest.mark.parametrize("shared", [TIED, BRANCHES], ids=["embedding and head", "both branches"])
