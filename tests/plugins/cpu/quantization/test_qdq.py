@@ -61,14 +61,16 @@ def test_images_stay_channels_last(tmp_path, dtype):
     runs = [{"x": codes(rng, dtype, 2, channels, 8, 8)}, {"x": codes(rng, dtype, 1, channels, 4, 2)}]
 
     def recoded(name, scale, zero):
-        return f"{name}q = QuantizeLinear({name}, {scale}, {zero}) {name}d = DequantizeLinear({name}q, {scale}, {zero})"
+        return f"""{name}q = QuantizeLinear({name}, {scale}, {zero})
+                   {name}d = DequantizeLinear({name}q, {scale}, {zero})"""
 
     def stem(scale="t"):
         return f"""d = DequantizeLinear(x, s, sz)  k = DequantizeLinear<axis = 0>(w, ws, wz)
                    a = Conv<pads = [1, 0, 0, 1]>(d, k)  {recoded("a", scale, "tz")}"""
 
     branch = f"{stem()} b = Conv<pads = [1, 0, 0, 1]>(ad, k)  {recoded('b', 'one', 'sz')}"
-    grouped = f"{stem()} g = DequantizeLinear<axis = 0>(v, ws, wz) b = Conv<group = 2>(ad, g) {recoded('b', 'one', 'sz')}"
+    grouped = f"""{stem()} g = DequantizeLinear<axis = 0>(v, ws, wz)
+                  b = Conv<group = 2>(ad, g)  {recoded("b", "one", "sz")}"""
     add = "c = Add(ad, bd)  r = Relu(c)  y = QuantizeLinear(r, u, uz)"
     pool = "p = MaxPool<kernel_shape = [3, 2], strides = [2, 1], pads = [1, 0, 1, 1]>"
     operators = f"""a = QLinearConv<pads = [1, 0, 0, 1]>(x, s, sz, w, ws, wz, t, tz)
