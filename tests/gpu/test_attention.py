@@ -156,3 +156,9 @@ def test_a_nan_among_the_scores_reaches_the_output(tmp_path, device):
         k[0, 0, 33, 5] = np.nan
         cases.append(attention("float32", q, k, v, drawn(queries, 40), oracle=on_cpu))
     run(tmp_path, device, "float32", cases)
+
+
+def test_infinities_act_as_in_a_plain_product(tmp_path, device):
+    q, k, v = qkv(1, 1, 20, 40, 24)
+    q, k[0, 0, 33, 5], v[0, 0, 7, 2] = np.abs(q), -np.inf, np.inf
+    run(tmp_path, device, "float32", [attention("float32", q, k, v)])

@@ -66,7 +66,8 @@ class TiledTask {
   }
 
  private:
-  // An operand as the tensor cores take it.
+  // An operand as the tensor cores take it. An upper term is finite, so that an infinity never meets a zero
+  // that only the splitting made.
   template <int kWords>
   struct Terms {
     __device__ static Terms of(const Pack<uint32_t, kWords>& words) {
@@ -74,7 +75,7 @@ class TiledTask {
       if constexpr (!kIsHalf<T>) {
         repeat<kWords>([&](int i) {
           const auto x = same_bits<float>(words.at[i]);
-          terms.upper.at[i] = kExact ? words.at[i] & 0xFFFFE000 : to_tf32(x);
+          terms.upper.at[i] = kExact ? same_bits<uint32_t>(finite_for_tf32(x)) & 0xFFFFE000 : to_tf32(x);
           terms.lower.at[i] = same_bits<uint32_t>(x - same_bits<float>(terms.upper.at[i]));
         });
       }

@@ -189,7 +189,6 @@ class Tile {
   // high part is finite, so that an infinity meets only the weight itself. Tensor cores round sums toward
   // zero, so each slice starts afresh, with its small terms.
   __device__ void multiply_exactly(float (&sums)[kColumns / 2]) const {
-    constexpr float kLargest = 0x1.FFCp127F;
     const int lane = threadIdx.x % kWarp;
     const uint32_t row = (threadIdx.x / kWarp * 16 + lane % 16) * kSlice;
     float partial[kColumns / 2] = {};
@@ -206,7 +205,7 @@ class Tile {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const auto x = same_bits<float>(given.at[i]);
-          high[step][i] = (same_bits<uint32_t>(fminf(fmaxf(x, -kLargest), kLargest)) + 0x1000) & ~0x1FFFU;
+          high[step][i] = (same_bits<uint32_t>(finite_for_tf32(x)) + 0x1000) & ~0x1FFFU;
           low[step][i] = same_bits<uint32_t>(x - same_bits<float>(high[step][i]));
         }
         pin(high[step]);

@@ -84,6 +84,9 @@ __device__ void await_copies() {
 #endif
 }
 
+// Limited to the finite TF32 numbers.
+__device__ inline float finite_for_tf32(float x) { return fminf(fmaxf(x, -0x1.FFCp127F), 0x1.FFCp127F); }
+
 // The nearest TF32.
 __device__ inline uint32_t to_tf32(float x) {
   uint32_t bits;
