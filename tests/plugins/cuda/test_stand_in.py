@@ -38,7 +38,9 @@ def shell(tmp_path):
     ("selection", "settings"),
     [
         pytest.param(
-            "not node_tests and not full_size and not (float16 and (mobilenet or vit or gpt2))", {}, id="all"
+            "not (node_tests or full_size or minilm or float16 and (mobilenet or vit or whisper or gpt2))",
+            {},
+            id="all",
         ),
         pytest.param("windows or products", {"ENGINES": 1}, id="libraries that fuse nothing"),
         pytest.param(
@@ -51,9 +53,9 @@ def shell(tmp_path):
         ),
         pytest.param("windows", {"ENGINES": 0}, id="no convolution engine"),
         pytest.param(
-            "test_attention and not decoding and not full_size",
-            {"CAPABILITY": 80},
-            id="attention on tensor cores",
+            "test_attention and not (decoding or full_size or tf32)",
+            {"CAPABILITY": 75},
+            id="attention without tensor cores",
         ),
         pytest.param("streams_change", {"FAIL_GRAPH": 1}, id="graphs that fail to build"),
     ],

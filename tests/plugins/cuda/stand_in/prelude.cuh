@@ -20,6 +20,7 @@ static void __syncwarp() { machine->barrier(true); }
 static float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 
 static float fmaxf(float a, float b) { return __builtin_fmaxf(a, b); }
+static float fminf(float a, float b) { return __builtin_fminf(a, b); }
 static float rsqrtf(float x) { return 1 / __builtin_sqrtf(x); }
 
 static unsigned own_lane() { return (threadIdx.y * blockDim.x + threadIdx.x) % 32; }

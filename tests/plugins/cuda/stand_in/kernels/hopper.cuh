@@ -6,7 +6,6 @@
 #include "kernels/warp_matrix.cuh"
 
 inline int min(int a, int b) { return a < b ? a : b; }
-inline float fminf(float a, float b) { return __builtin_fminf(a, b); }
 
 namespace keel::cuda::hopper {
 
