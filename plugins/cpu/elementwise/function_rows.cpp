@@ -90,6 +90,16 @@ Floats tan(Floats x) {
 }
 Floats asin(Floats x) { return within(-1, 1, x, hn::Asin(kFloats, x), ::asinf); }
 Floats acos(Floats x) { return within(-1, 1, x, hn::Acos(kFloats, x), ::acosf); }
+Floats sinh(Floats x) { return within(-80, 80, x, hn::Sinh(kFloats, x), ::sinhf); }
+Floats cosh(Floats x) {
+  const Floats e = exp(hn::Abs(x));
+  return within(-80, 80, x, hn::MulAdd(e, splat(0.5F), hn::Div(splat(0.5F), e)), ::coshf);
+}
+Floats asinh(Floats x) { return within(-FLT_MAX, FLT_MAX, x, hn::Asinh(kFloats, x), ::asinhf); }
+Floats acosh(Floats x) { return within(1, FLT_MAX, x, hn::Acosh(kFloats, x), ::acoshf); }
+Floats atanh(Floats x) {
+  return within(FLT_EPSILON - 1, 1 - FLT_EPSILON, x, hn::Atanh(kFloats, x), ::atanhf);
+}
 
 Doubles exp_of_doubles(Doubles x) { return within(-700, 700, x, hn::Exp(kDoubles, x), ::exp); }
 Doubles log_of_doubles(Doubles x) { return within(DBL_MIN, DBL_MAX, x, hn::Log(kDoubles, x), ::log); }
@@ -155,6 +165,9 @@ constexpr Entry kEntries[] = {
     {"Exp", {unary<quick_exp>, kSeries}}, {"Log", {unary<log>, kSeries}}, {"Erf", {unary<erf>, kSeries}},
     {"Sin", {unary<sin>, kSeries}}, {"Cos", {unary<cos>, kSeries}}, {"Atan", {unary<atan>, kSeries}},
     {"Tan", {unary<tan>, 2 * kSeries}}, {"Asin", {unary<asin>, kSeries}}, {"Acos", {unary<acos>, kSeries}},
+    {"Sinh", {unary<sinh>, 2 * kSeries}}, {"Cosh", {unary<cosh>, kSeries}},
+    {"Asinh", {unary<asinh>, 2 * kSeries}}, {"Acosh", {unary<acosh>, 2 * kSeries}},
+    {"Atanh", {unary<atanh>, 2 * kSeries}},
     {"IsNaN", {unary<is_nan>}}, {"IsInf", {unary<is_inf>}},
 
     {"Relu", {relu}}, {"HardSwish", {hard_swish}}, {"Clip", {activation<Activation::kClip>}},

@@ -109,9 +109,9 @@ constexpr Entry kEntries[] = {
     {"Sin", on<Sin, double>, kSlow}, {"Cos", on<Cos, double>, kSlow}, {"Tan", on<Tan, double>, kSlow},
     {"Asin", on<Asin, double>, kSlow}, {"Acos", on<Acos, double>, kSlow},
     {"Atan", on<Atan, double>, kSlow},
-    {"Sinh", on<Sinh, float, double>, kSlow}, {"Cosh", on<Cosh, float, double>, kSlow},
-    {"Asinh", on<Asinh, float, double>, kSlow}, {"Acosh", on<Acosh, float, double>, kSlow},
-    {"Atanh", on<Atanh, float, double>, kSlow},
+    {"Sinh", on<Sinh, double>, kSlow}, {"Cosh", on<Cosh, double>, kSlow},
+    {"Asinh", on<Asinh, double>, kSlow}, {"Acosh", on<Acosh, double>, kSlow},
+    {"Atanh", on<Atanh, double>, kSlow},
     {"BitwiseNot", on_bits<BitwiseNot>}, {"IsNaN", on<IsNaN, double>}, {"IsInf", on<IsInf, double>},
 
     {"Relu", on<Relu, int8_t, int16_t, int32_t, int64_t, double>}, {"Clip", on<Clip, double>},

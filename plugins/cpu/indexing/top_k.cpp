@@ -93,6 +93,30 @@ void scan(const T* lane, int64_t size, int64_t stride, Leaders& leaders) {
   }
 }
 
+// In a short lane, counting the elements that beat each one spares the branches of a sort.
+constexpr int64_t kLongestRanked = 8;
+
+template <class T>
+const Entry* ranked(const T* lane, int64_t size, int64_t stride, bool largest, Entry* entries) {
+  uint64_t keys[kLongestRanked];
+  for (int64_t i = 0; i < size; ++i) keys[i] = order_key(lane[i * stride]) ^ (largest ? UINT64_MAX : 0);
+  for (int64_t i = 0; i < size; ++i) {
+    int64_t place = 0;
+    for (int64_t j = 0; j < i; ++j) place += keys[j] <= keys[i];
+    for (int64_t j = i + 1; j < size; ++j) place += keys[j] < keys[i];
+    entries[place].index = i;
+  }
+  return entries;
+}
+
+template <class T>
+const Entry* leading(const T* lane, const Lanes& lanes, bool largest, Entry* memory) {
+  if (lanes.size <= kLongestRanked) return ranked(lane, lanes.size, lanes.inner, largest, memory);
+  Leaders leaders(memory, lanes.k);
+  (largest ? scan<T, true> : scan<T, false>)(lane, lanes.size, lanes.inner, leaders);
+  return leaders.sorted();
+}
+
 class TopK {
  public:
   explicit TopK(Setup& node)
@@ -113,7 +137,8 @@ class TopK {
     lanes.count = product(Ints(dims).first(axis)) * lanes.inner;
     if (lanes.k == 0 || lanes.count == 0) return lanes;
     lanes.per_task = ceil_div(kTaskElements, lanes.size + 16 * lanes.k);
-    lanes.worker_bytes = round_up(Leaders::capacity(lanes.k) * sizeof(Entry), KEEL_ALIGNMENT);
+    lanes.worker_bytes =
+        round_up(std::max(Leaders::capacity(lanes.k), kLongestRanked) * sizeof(Entry), KEEL_ALIGNMENT);
     shapes.add_workspace(lanes.worker_bytes * (lanes.count > lanes.per_task ? shapes.thread_count() : 1));
     return lanes;
   }
@@ -133,9 +158,7 @@ class TopK {
   void select(const Lanes& lanes, int64_t lane, Entry* memory, const Frame& frame) const {
     const int64_t outer = lane / lanes.inner, inner = lane % lanes.inner;
     const T* from = frame.input(0).data<T>() + outer * lanes.size * lanes.inner + inner;
-    Leaders leaders(memory, lanes.k);
-    (largest_ ? scan<T, true> : scan<T, false>)(from, lanes.size, lanes.inner, leaders);
-    const Entry* best = leaders.sorted();
+    const Entry* best = leading(from, lanes, largest_, memory);
     T* values = frame.output(0).data<T>();
     auto* indices = frame.output(1).data<int64_t>();
     for (int64_t i = 0, at = outer * lanes.k * lanes.inner + inner; i < lanes.k; ++i, at += lanes.inner) {

@@ -58,7 +58,6 @@ class GenericProduct {
 
  private:
   void multiply(const ProductShape& shape, Frame& frame) const {
-    constexpr int64_t kBand = 32;  // rows that share a pass over B
     const DType dtype = frame.output(0).dtype();
     const int64_t rows = shape.rows, depth = shape.depth, columns = shape.columns, unit = size_of(dtype);
     const auto* a = frame.input(0).data<std::byte>();
@@ -71,16 +70,19 @@ class GenericProduct {
     const Dims a_strides = broadcast_strides(ProductRule::batch_of(frame.input(0).dims()), shape.batch);
     const Dims b_strides = broadcast_strides(ProductRule::batch_of(frame.input(1).dims()), shape.batch);
     const int64_t row_step = rule_.transpose_a ? 1 : depth, depth_step = rule_.transpose_a ? rows : 1;
-    const int64_t bands = ceil_div(rows, kBand),
-                  grain = (1 << 18) / (std::min(rows, kBand) * depth * columns + 1);
+    // The rows of a band share a pass over B.
+    const int64_t height =
+        round_up(ceil_div(rows, round_up(ceil_div(rows, 128), frame.threads().count())), 16);
+    const int64_t bands = ceil_div(rows, height);
+    const int64_t grain = (1 << 18) / (std::min(rows, height) * depth * columns + 1);
     frame.threads().parallel_ranges(product(shape.batch) * bands, grain, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
-        const int64_t matrix = index / bands, row = index % bands * kBand;
+        const int64_t matrix = index / bands, row = index % bands * height;
         multiply_generic(
             dtype, {a + (offset_at(matrix, shape.batch, a_strides) * rows * depth + row * row_step) * unit,
                     b + offset_at(matrix, shape.batch, b_strides) * depth * columns * unit,
                     frame.output(0).data<std::byte>() + (matrix * rows + row) * columns * unit,
-                    std::min(kBand, rows - row), depth, columns, row_step, depth_step});
+                    std::min(height, rows - row), depth, columns, row_step, depth_step});
       }
     });
   }

@@ -1,4 +1,4 @@
-// The inner loops of products on float64 and integers. They read B where it lies.
+// The inner loops of products on float64 and integers.
 #pragma once
 
 #include <keel/sdk/dtype.hpp>

@@ -249,31 +249,28 @@ void root_totals(double* totals, int64_t count) {
 
 template <bool kProduct>
 HWY_INLINE void scan_columns(const FloatScan& shared) {
-  constexpr int64_t kTogether = 4;  // rows that share the loading and storing of a total
+  constexpr int64_t kTogether = 2;  // rows that share the loading and storing of a total
   const FloatScan scan = shared;    // a copy, which the stores cannot alias
   HWY_ALIGN double totals[FloatScan::kWidest];
-  std::fill_n(totals, sdk::round_up(scan.columns, kDoubleLanes), kProduct ? 1 : 0);
+  std::fill_n(totals, sdk::round_up(scan.columns, kLanes), kProduct ? 1 : 0);
+  const auto advance = [&](auto& total, auto term) HWY_ATTR {
+    const auto before = total;
+    total = kProduct ? hn::Mul(total, term) : hn::Add(total, term);
+    return hn::DemoteTo(kHalf, scan.exclusive ? before : total);
+  };
   for (int64_t r = 0; r < scan.rows; r += kTogether) {
     const int64_t height = std::min(scan.rows - r, kTogether);
-    const auto advance = [&](int64_t c, auto read, auto write) HWY_ATTR {
-      auto total = hn::Load(kDoubles, totals + c);
+    for (int64_t c = 0; c < scan.columns; c += kLanes) {
+      auto low = hn::Load(kDoubles, totals + c), high = hn::Load(kDoubles, totals + c + kDoubleLanes);
       for (int64_t i = 0, at = r * scan.step + c; i < height; ++i, at += scan.step) {
-        const auto before = total, term = hn::PromoteTo(kDoubles, read(scan.in + at));
-        total = kProduct ? hn::Mul(total, term) : hn::Add(total, term);
-        write(hn::DemoteTo(kHalf, scan.exclusive ? before : total), scan.out + at);
+        const Floats terms = load(scan.in + at, scan.columns - c);
+        store(hn::Combine(kFloats, advance(high, hn::PromoteUpperTo(kDoubles, terms)),
+                          advance(low, hn::PromoteLowerTo(kDoubles, terms))),
+              scan.out + at, scan.columns - c);
       }
-      hn::Store(total, kDoubles, totals + c);
-    };
-    int64_t c = 0;
-    for (; c + kDoubleLanes <= scan.columns; c += kDoubleLanes) {
-      advance(
-          c, [](const float* from) HWY_ATTR { return hn::LoadU(kHalf, from); },
-          [](auto x, float* to) HWY_ATTR { hn::StoreU(x, kHalf, to); });
+      hn::Store(low, kDoubles, totals + c);
+      hn::Store(high, kDoubles, totals + c + kDoubleLanes);
     }
-    if (c == scan.columns) continue;
-    advance(
-        c, [&](const float* from) HWY_ATTR { return hn::LoadN(kHalf, from, scan.columns - c); },
-        [&](auto x, float* to) HWY_ATTR { hn::StoreN(x, kHalf, to, scan.columns - c); });
   }
 }
 

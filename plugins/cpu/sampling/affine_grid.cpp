@@ -59,11 +59,15 @@ class AffineGrid {
               image /= size;
             }
             const T* theta = frame.input(0).data<T>() + image * kRank * (kRank + 1);
+            double places[kRank], steps[kRank];
             for (int i = 0; i < kRank; ++i, theta += kRank + 1) {
-              const double start = std::inner_product(point, point + kRank, theta, double{theta[kRank]});
-              const double step = theta[0] * across.step;
-              T* to = grid.data<T>() + row * width * kRank + i;
-              for (int64_t x = 0; x < width; ++x) to[x * kRank] = static_cast<T>(start + x * step);
+              places[i] = std::inner_product(point, point + kRank, theta, double{theta[kRank]});
+              steps[i] = theta[0] * across.step;
+            }
+            T* to = grid.data<T>() + row * width * kRank;
+            double offset = 0;
+            for (int64_t x = 0; x < width; ++x, ++offset) {
+              for (int i = 0; i < kRank; ++i) *to++ = static_cast<T>(places[i] + offset * steps[i]);
             }
           }
         });
