@@ -279,6 +279,7 @@ def convolutions(size: Size) -> Rows:
     yield Row("Conv, depthwise", image, Weight(other(c, 1, 3, 3)), group=c)
     yield Row("Conv, 1-D", image.reshape(1, c, -1), Weight(other(c, c, 7)))
     yield Row("Conv, 3-D", image[None], Weight(other(5, 1, 3, 3, 3)))
+    yield Row("Conv, whole rows", image[:, :1].copy(), Weight(other(3 * c, 1, 3, size.image[3])))
     yield Row("ConvTranspose", image, Weight(other(c, 7, 4, 4)), strides=[2, 2])
     for op in "MaxPool", "AveragePool", "LpPool":
         yield Row(op, image, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])
