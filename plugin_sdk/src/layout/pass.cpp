@@ -10,6 +10,8 @@
 #include <keel/sdk/schema.hpp>
 #include <numeric>
 
+#include "regrouping.hpp"
+
 namespace keel::sdk {
 namespace {
 
@@ -44,20 +46,6 @@ bool is_elementwise(Node node) {
   // Before opset 7, broadcasting depended on the order of the axes.
   return Formula::describes(node) && !node.has("broadcast") && !(node.is("PRelu") && node.version() < 7);
 }
-
-// Whether a Reshape only makes one axis of the spatial ones, which it does alike in either layout.
-bool flattens_pixels(Node node) {
-  if (!node.is("Reshape") || node.input(0).rank() < 4 || node.output(0).rank() != 3) return false;
-  const Ints from = node.input(0).dims();
-  return same(from.first(2), node.output(0).dims().first(2)) && from[1] > 0;
-}
-
-struct FlattenPixels {
-  void prepare(Shapes& shapes) const {
-    const Tensor x = shapes.input(0);
-    shapes.output(0).set({x.dim(0), product(spatial_dims(x)), x.dim(-1)}).view_of(0);
-  }
-};
 
 bool joins_or_splits(Node node) { return (node.is("Concat") || node.is("Split")) && node.has("axis"); }
 
@@ -138,6 +126,11 @@ class LayoutPass {
     for (const Node& node : nodes) taken_[node.id()] = true;
   }
 
+  void take_channels_last(std::span<const Node> nodes) {
+    take(nodes);
+    for (const Node& node : nodes) wants_last_[node.id()] = true;
+  }
+
   bool feeds_channels_last(Node node) const {
     for (size_t i = 0; i < node.output_count(); ++i) {
       for (size_t j = 0; node.output(i) && j < node.output(i).reader_count(); ++j) {
@@ -152,15 +145,14 @@ class LayoutPass {
     if ((node.is("Conv") || node.is("ConvTranspose") || node.is("FusedConv", kMicrosoft)) &&
         is_float(node.input(0)) && WindowRule::fits(node)) {
       ConvPattern pattern = match_convolution(builder_, node, taken_);
-      take(pattern.nodes);
-      for (const Node& member : pattern.nodes) wants_last_[member.id()] = true;
+      take_channels_last(pattern.nodes);
       convolutions_.emplace(pattern.output.producer().id(), std::move(pattern));
       return;
     }
     if (kernels_.standardize && node.is("ReduceMean") && is_float(node.input(0))) survey_instance_norm(node);
-    const bool passes_through = flattens_pixels(node) || resizes(node) || is_group_normalization(node) ||
-                                is_elementwise(node) || is_channel_normalization(node) ||
-                                joins_or_splits(node) ||
+    const bool passes_through = regroups_pixels(builder_, node) || resizes(node) ||
+                                is_group_normalization(node) || is_elementwise(node) ||
+                                is_channel_normalization(node) || joins_or_splits(node) ||
                                 (node.is("Slice") && feeds_channels_last(node) && !sliced_axes(node).empty());
     wants_last_[node.id()] =
         is_pooling(node) || moves_channels(node, true) || (passes_through && feeds_channels_last(node));
@@ -170,8 +162,7 @@ class LayoutPass {
     if (!kernels_.standardize || !is_float(last.input(0))) return false;
     const std::optional<GroupNormPattern> pattern = match_group_norm(builder_, last);
     if (!pattern || !feeds_channels_last(last)) return false;
-    take(pattern->nodes);
-    for (const Node& member : pattern->nodes) wants_last_[member.id()] = true;
+    take_channels_last(pattern->nodes);
     group_norms_.emplace(last.id(), *pattern);
     return true;
   }
@@ -198,13 +189,16 @@ class LayoutPass {
     return rank >= 3 ? rank : 0;
   }
 
-  // Whether a provider's planar kernel would spare two changes of layout.
-  bool is_lone(Edge input, Node last) const {
-    return kernels_.add_planar_convolution && layout_.produced_rank(input) == 0 && !feeds_channels_last(last);
+  // Whether a provider's planar kernel would spare two changes of layout, or vectors that are mostly empty.
+  bool stays_planar(Edge input, Node last) const {
+    constexpr int64_t kFewChannels = 8;
+    const Ints dims = last.output(0).dims();
+    return kernels_.add_planar_convolution && layout_.produced_rank(input) == 0 &&
+           (!feeds_channels_last(last) || (dims.size() > 3 && dims[1] > 0 && dims[1] <= kFewChannels));
   }
 
   void add_convolution(const ConvPattern& pattern) {
-    if (!is_lone(pattern.input, pattern.output.producer()) ||
+    if (!stays_planar(pattern.input, pattern.output.producer()) ||
         !kernels_.add_planar_convolution(layout_, pattern))
       kernels_.add_convolution(layout_, pattern);
   }
@@ -215,11 +209,12 @@ class LayoutPass {
     if (!wants_last_[node.id()]) return;
     if (moves_channels(node, true)) {
       if (follows) add_view(node, true);
-    } else if (flattens_pixels(node)) {
-      if (follows) add_flattening(node);
+    } else if (regroups_pixels(builder_, node)) {
+      if (follows) add_pixel_regrouping(layout_, node);
     } else if (is_pooling(node)) {
-      // ReduceMean has a kernel of its own for the planar layout.
-      if (follows || !(node.is("ReduceMean") || is_lone(node.input(0), node))) layout_.add_pooling(node);
+      // Reductions have kernels of their own for the planar layout.
+      if (follows || !(node.op_type().starts_with("Reduce") || stays_planar(node.input(0), node)))
+        layout_.add_pooling(node);
     } else if (is_channel_normalization(node)) {
       if (follows) add_normalization(node, tails_[node.id()]);
     } else if (is_group_normalization(node)) {
@@ -242,13 +237,6 @@ class LayoutPass {
     setup.add_output(to_last ? node.output(0).id()
                              : layout_.write(node.output(0), node.input(0).rank(), {&node, 1}));
     setup.create<Identity>();
-  }
-
-  void add_flattening(Node node) {
-    Setup setup(builder_, "Reshape", {&node, 1});
-    setup.add_input(layout_.read(node.input(0)));
-    setup.add_output(layout_.write(node.output(0), 3, {&node, 1}));
-    setup.create<FlattenPixels>();
   }
 
   void add_normalization(Node node, const ActivationPattern& tail) {
@@ -353,16 +341,7 @@ class LayoutPass {
   // Runs the node's usual kernel on its first `tensors` inputs channels-last, and shows it one more
   // attribute.
   void add_renumbered(Node node, size_t tensors, int rank, const keel_attribute& replacement) {
-    std::vector<keel_attribute> attributes{replacement};
-    for (const keel_attribute& attribute : node.attributes()) {
-      if (std::string_view(attribute.name) != replacement.name) attributes.push_back(attribute);
-    }
-    keel_node renumbered = *node.raw();
-    renumbered.attributes = attributes.data();
-    renumbered.attribute_count = attributes.size();
-
     Setup setup(builder_, node);
-    static_cast<Node&>(setup) = &renumbered;
     for (size_t i = 0; i < node.input_count(); ++i)
       setup.input_ports()[i].edge =
           i < tensors ? layout_.read(node.input(i)) : layout_.read_planar(node.input(i));
@@ -370,7 +349,7 @@ class LayoutPass {
     for (size_t i = 0; i < node.output_count(); ++i) {
       setup.output_ports()[i].edge = layout_.write(node.output(i), rank, {&node, 1});
     }
-    Registration::find(node).create(setup);
+    create_with(setup, replacement);
   }
 
   Builder& builder_;

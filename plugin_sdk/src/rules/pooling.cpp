@@ -4,9 +4,11 @@
 namespace keel::sdk {
 namespace {
 
-bool is_spatial_mean(const Graph& graph, Node node) {
-  if (!node.is("ReduceMean") || node.input(0).rank() < 4) return false;
+bool is_spatial_reduction(const Graph& graph, Node node) {
+  if (!node.is("ReduceMean") && !node.is("ReduceMax")) return false;
   const int rank = node.input(0).rank();
+  // A mean over one axis is more often part of a normalisation.
+  if (rank < (node.is("ReduceMean") ? 4 : 3)) return false;
   const Edge given = node.input(1);
   if (given && !(given.is_constant() && given.count() == rank - 2)) return false;
   const Value constant = given ? graph.constant(given) : Value();
@@ -19,7 +21,7 @@ bool is_spatial_mean(const Graph& graph, Node node) {
 }  // namespace
 
 PoolRule::PoolRule(const Node& node) : keeps_axes_(node.get_int("keepdims", 1) != 0) {
-  if (node.is("MaxPool") || node.is("GlobalMaxPool")) {
+  if (node.is("MaxPool") || node.is("GlobalMaxPool") || node.is("ReduceMax")) {
     kind = Pooling::kMax;
   } else if (node.is("LpPool") || node.is("GlobalLpPool")) {
     kind = Pooling::kLp;
@@ -28,7 +30,7 @@ PoolRule::PoolRule(const Node& node) : keeps_axes_(node.get_int("keepdims", 1) !
   } else if (node.get_int("count_include_pad", 0) != 0) {
     kind = Pooling::kAverageWithPadding;
   }
-  if (!node.op_type().starts_with("Global") && !node.is("ReduceMean")) sliding_.emplace(node);
+  if (!node.op_type().starts_with("Global") && !node.op_type().starts_with("Reduce")) sliding_.emplace(node);
 }
 
 void PoolRule::check_sliding(const Node& node) {
@@ -38,7 +40,7 @@ void PoolRule::check_sliding(const Node& node) {
 
 bool PoolRule::suits_channels_last(const Graph& graph, Node node) {
   if ((node.is("MaxPool") && !node.output(1)) || node.is("AveragePool")) return WindowRule::fits(node);
-  return node.is("GlobalMaxPool") || node.is("GlobalAveragePool") || is_spatial_mean(graph, node);
+  return node.is("GlobalMaxPool") || node.is("GlobalAveragePool") || is_spatial_reduction(graph, node);
 }
 
 Window PoolRule::window(Ints spatial) const {

@@ -54,41 +54,76 @@ class PlainPool {
     frame.threads().parallel_ranges(
         count, kWorkPerTask / (window.taps() + 1), [&](int64_t begin, int64_t end) {
           dispatch<float, double, int8_t, uint8_t>(x.dtype(), [&]<class T>(T) {
-            T* y = frame.output(0).data<T>();
-            auto* indices = frame.output(1).data<int64_t>();
-            for (int64_t i = begin; i < end; ++i) {
-              int64_t index = -1;
-              const T value = pool(window, i, x.data<T>(), index);
-              if (y) y[i] = value;
-              if (indices) indices[i] = column_major_ && index >= 0 ? column_major(window, index) : index;
+            const int64_t width = window.axes().back().output;
+            for (int64_t run = 0; begin < end; begin += run) {
+              run = std::min({end - begin, width - begin % width, kRun});
+              rule_.kind == Pooling::kMax ? find_maxima<T>(window, begin, run, frame)
+                                          : add_up<T>(window, begin, run, frame);
             }
           });
         });
   }
 
  private:
-  // `best` becomes the index of the first maximum, or of the first NaN.
-  template <class T>
-  T pool(const AnyWindow& window, int64_t output, const T* x, int64_t& best) const {
-    if (rule_.kind == Pooling::kMax) {
-      using Limits = std::numeric_limits<T>;
-      auto most = static_cast<T>(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
-      window.for_each_tap(output, [&](int64_t, int64_t i) {
-        if (best < 0 || (!(x[i] <= most) && !std::isnan(most))) most = x[best = i];
-      });
-      return most;
-    }
-    double sum = 0;
-    int64_t taps = 0;
-    window.for_each_tap(output, [&](int64_t, int64_t i) {
-      sum += rule_.kind == Pooling::kLp ? power(std::abs(static_cast<double>(x[i]))) : x[i];
-      ++taps;
-    });
-    if (rule_.kind == Pooling::kLp)
-      return static_cast<T>(rule_.p == 2 ? std::sqrt(sum) : std::pow(sum, 1 / rule_.p));
-    return static_cast<T>(sum / (rule_.kind == Pooling::kAverage ? taps : window.padded_taps(output)));
+  // Neighbours in a row of the output, which share the walk over the other axes.
+  static constexpr int64_t kRun = 256;
+
+  // Calls visit(i, input pixel) for the taps of output `first + i`, in order, for each i below `count`.
+  template <class Visit>
+  static void for_each_tap(const AnyWindow& window, int64_t first, int64_t count, const Visit& visit) {
+    const WindowAxis width = window.axes().back();
+    const auto visit_line = [&](int64_t /*tap*/, int64_t line) {
+      for (int64_t i = 0, x = first % width.output; i < count; ++i, ++x) {
+        const auto [begin, end] = width.taps_on_input(x);
+        for (int64_t k = begin; k < end; ++k)
+          visit(i, line * width.input + width.origin(x) + k * width.dilation);
+      }
+    };
+    if (window.axes().size() == 1) return visit_line(0, first / width.output);
+    AnyWindow(window.axes().first(window.axes().size() - 1)).for_each_tap(first / width.output, visit_line);
   }
 
+  // An index is that of the first maximum, or of the first NaN.
+  template <class T>
+  void find_maxima(const AnyWindow& window, int64_t first, int64_t count, const Frame& frame) const {
+    using Limits = std::numeric_limits<T>;
+    constexpr auto kLeast = static_cast<T>(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+    const T* x = frame.input(0).data<T>();
+    int64_t best[kRun];
+    std::fill_n(best, count, -1);
+    for_each_tap(window, first, count, [&](int64_t i, int64_t pixel) {
+      const int64_t held = best[i] < 0 ? pixel : best[i];
+      // Arithmetic, because a branch on the data would be mispredicted.
+      best[i] = held + (pixel - held) * (!(x[pixel] <= x[held]) & !std::isnan(x[held]));
+    });
+    T* y = frame.output(0).data<T>();
+    auto* indices = frame.output(1).data<int64_t>();
+    for (int64_t i = 0; i < count; ++i) {
+      if (y) y[first + i] = best[i] < 0 ? kLeast : x[best[i]];
+      if (indices)
+        indices[first + i] = column_major_ && best[i] >= 0 ? column_major(window, best[i]) : best[i];
+    }
+  }
+
+  template <class T>
+  void add_up(const AnyWindow& window, int64_t first, int64_t count, const Frame& frame) const {
+    const T* x = frame.input(0).data<T>();
+    double sums[kRun], taps[kRun];
+    std::fill_n(sums, count, 0);
+    std::fill_n(taps, count, 0);
+    for_each_tap(window, first, count, [&](int64_t i, int64_t pixel) {
+      sums[i] += rule_.kind == Pooling::kLp ? power(std::abs(static_cast<double>(x[pixel]))) : x[pixel];
+      ++taps[i];
+    });
+    for (int64_t i = 0; i < count; ++i) {
+      if (rule_.kind == Pooling::kAverageWithPadding)
+        taps[i] = static_cast<double>(window.padded_taps(first + i));
+      frame.output(0).data<T>()[first + i] =
+          static_cast<T>(rule_.kind == Pooling::kLp ? root(sums[i]) : sums[i] / taps[i]);
+    }
+  }
+
+  double root(double x) const { return rule_.p == 2 ? std::sqrt(x) : std::pow(x, 1 / rule_.p); }
   double power(double x) const { return rule_.p == 2 ? x * x : rule_.p == 1 ? x : std::pow(x, rule_.p); }
 
   // Reverses the order of the spatial axes in an index.

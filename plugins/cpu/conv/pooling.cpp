@@ -61,18 +61,22 @@ HWY_FLATTEN void pool_parts(const PoolShape& shape, bool with_padding, const flo
   const int64_t parts = sdk::ceil_div(shape.channels, part_size);
   int64_t pixel = begin / parts;
   int64_t c = begin % parts * part_size;
-  for (int64_t part = begin; part < end; ++part) {
+  for (int64_t part = begin; part < end;) {
     const PoolWindow window(shape.window, pixel);
     const float divisor = kMax ? 1 : static_cast<float>(window.size(with_padding));
-    const int64_t last = std::min(c + part_size, shape.channels);
-    float* to = output + pixel * shape.channels;
-    for (; c + kWideVectors * kLanes <= last; c += kWideVectors * kLanes) {
-      pool_vectors<kMax, kWideVectors>(shape, window, divisor, input + c, kLanes, to + c);
-    }
-    for (; c < last; c += kLanes) pool_vectors<kMax, 1>(shape, window, divisor, input + c, last - c, to + c);
-    if (last == shape.channels) {
-      c = 0;
-      ++pixel;
+    const int64_t stop = parts == 1 ? std::min(end, part + window.alike()) : part + 1;
+    for (const float* from = input; part < stop;
+         ++part, from += shape.window.width().stride * shape.channels) {
+      const int64_t last = std::min(c + part_size, shape.channels);
+      float* to = output + pixel * shape.channels;
+      for (; c + kWideVectors * kLanes <= last; c += kWideVectors * kLanes) {
+        pool_vectors<kMax, kWideVectors>(shape, window, divisor, from + c, kLanes, to + c);
+      }
+      for (; c < last; c += kLanes) pool_vectors<kMax, 1>(shape, window, divisor, from + c, last - c, to + c);
+      if (last == shape.channels) {
+        c = 0;
+        ++pixel;
+      }
     }
   }
 }

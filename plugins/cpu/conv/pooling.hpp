@@ -31,6 +31,14 @@ class PoolWindow {
     return size;
   }
 
+  // How many pixels of the row, from this one on, have these same taps.
+  int64_t alike() const {
+    const sdk::WindowAxis& width = window_.width();
+    if (row_length() < width.kernel) return 1;
+    const int64_t room = width.input - width.extent() - width.origin(position_[2]);
+    return std::min(room / width.stride + 1, width.output - position_[2]);
+  }
+
   // Each row holds this many input pixels, a dilation apart.
   int64_t row_length() const { return taps_[2].size(); }
   int64_t rows() const { return row_length() == 0 ? 0 : taps_[0].size() * taps_[1].size(); }

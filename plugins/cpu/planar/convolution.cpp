@@ -88,14 +88,15 @@ class PlanarConvolution {
     for (int64_t tile = 0; tile < tiles; ++tile) {
       const int64_t first = outputs * tile / tiles, count = outputs * (tile + 1) / tiles - first;
       const int64_t filter = group % shape.groups * outputs + first;
-      weigh_taps(taps, {&weights_[filter * taps.offsets.size()], &biases_[filter], count}, results, stride);
-      if (activation_.kind != Activation::kNone)
-        activate(activation_, results, results, taps.places, count, stride);
-      for (int64_t i = 0; i < count; ++i) {
-        patches.write(
-            box, results + i * stride,
-            frame.output(0).data<float>() + (group * outputs + first + i) * shape.window.output_size());
-      }
+      const int64_t pixels = shape.window.output_size();
+      float* const output = frame.output(0).data<float>() + (group * outputs + first) * pixels;
+      const bool dense = patches.is_dense(box);
+      float* const to = dense ? output + patches.start(box) : results;
+      const int64_t to_stride = dense ? pixels : stride;
+      weigh_taps(taps, {&weights_[filter * taps.offsets.size()], &biases_[filter], count}, to, to_stride);
+      if (activation_.kind != Activation::kNone) activate(activation_, to, to, taps.places, count, to_stride);
+      for (int64_t i = 0; !dense && i < count; ++i)
+        patches.write(box, results + i * stride, output + i * pixels);
     }
   }
 

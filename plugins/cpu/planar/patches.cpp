@@ -106,10 +106,12 @@ void Patches::fill(const Box& box, const float* input, float padding, float* pat
   }
 }
 
+int64_t Patches::start(const Box& box) const {
+  return (box.slice * window_.height().output + box.row) * window_.width().output + box.column;
+}
+
 void Patches::write(const Box& box, const float* places, float* output) const {
-  const int64_t width = window_.width().output;
-  copy_rows(places, output + (box.slice * window_.height().output + box.row) * width + box.column,
-            {box.rows, pitch(), width}, box.columns, 1);
+  copy_rows(places, output + start(box), {box.rows, pitch(), window_.width().output}, box.columns, 1);
 }
 
 }  // namespace keel::cpu

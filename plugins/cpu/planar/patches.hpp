@@ -39,6 +39,9 @@ class Patches {
 
   // `input` is the first of the channels.
   void fill(const Box& box, const float* input, float padding, float* patches) const;
+  // Where a box starts in its output channel, and whether its places are then its very pixels.
+  int64_t start(const Box& box) const;
+  bool is_dense(const Box& box) const { return box.rows == 1 || (across_.halo == 0 && across_.boxes == 1); }
   // Copies a box's places to its pixels in the channel at `output`.
   void write(const Box& box, const float* places, float* output) const;
 

@@ -37,7 +37,9 @@ HWY_INLINE void weigh_tile(const PatchTaps& taps, const Filters& filters, int64_
   HWY_UNROLL(6)
   for (int f = 0; f < kFilters; ++f) {
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) store(sums[f][v], results + f * stride + place + v * kLanes);
+    for (int v = 0; v < kVectors; ++v)
+      store(sums[f][v], results + f * stride + place + v * kLanes,
+            v + 1 < kVectors ? kLanes : taps.places - place - v * kLanes);
   }
 }
 

@@ -22,7 +22,7 @@ struct Filters {
   int64_t count;
 };
 
-// Each filter's results start `stride` floats after those of the one before.
+// Each filter's results start `stride` floats after those of the one before. Only `places` are written.
 void weigh_taps(const PatchTaps& taps, const Filters& filters, float* results, int64_t stride);
 // A NaN among the taps is their maximum.
 void max_of_taps(const PatchTaps& taps, float* results);

@@ -42,8 +42,10 @@ HWY_INLINE void transpose_quads(const float* from, int64_t from_stride, float* t
 // to[j * to_stride + i] = from[i * from_stride + j] for i < rows and j < columns.
 inline void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                       int64_t to_stride) {
-  // Blocks of this many columns keep the lines that are partly written in the first-level cache.
+  // Blocks of this many columns keep the lines that are partly written in the first-level cache. Fewer
+  // fit if they all fall into one of its sets.
   constexpr int64_t kBlock = 64;
+  const int64_t block = to_stride % 512 == 0 ? 16 : kBlock;
   // Sixteen rows that far apart evict each other before a line's four quads are read, so they are copied
   // first.
   const bool same_sets = kLanes > 8 && from_stride % 512 == 0;
@@ -54,15 +56,15 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
     return;
   }
   // The last rows and columns overlap those before them, which spares a scalar loop.
-  for (int64_t begin = 0; begin < columns; begin += kBlock) {
-    const int64_t end = HWY_MIN(begin + kBlock, columns);
+  for (int64_t begin = 0; begin < columns; begin += block) {
+    const int64_t end = HWY_MIN(begin + block, columns);
     for (int64_t next = 0; next < rows; next += kLanes) {
       const int64_t i = HWY_MIN(next, rows - kLanes);
       int64_t j = begin;
-      if (same_sets && end - begin == kBlock) {
+      if (same_sets && end - begin == block) {
         HWY_ALIGN float tile[kLanes][kBlock];
         for (int64_t row = 0; row < kLanes; ++row) {
-          for (int64_t k = 0; k < kBlock; k += kLanes)
+          for (int64_t k = 0; k < block; k += kLanes)
             store(load(from + (i + row) * from_stride + j + k), tile[row] + k);
         }
         for (; j < end; j += 4)

@@ -10,6 +10,7 @@ from tests.plugins.cpu.windows import convolved, windows
 # The spatial sizes, and for each axis the kernel, stride, dilation and the pads before and after.
 GEOMETRIES = [
     ((67,), [(1, 1, 1, 0, 0)]),
+    ((47, 61), [(1, 1, 1, 0, 0)] * 2),
     ((5003,), [(7, 1, 1, 3, 2)]),
     ((4001,), [(10, 5, 1, 0, 0)]),
     ((5200,), [(3, 2, 1700, 1, 0)]),
@@ -72,6 +73,12 @@ def test_pooling(tmp_path, env):
             add("GlobalAveragePool", x, x.mean(axes, np.float64, keepdims=True))
         add("GlobalMaxPool", x, x.max(axes, keepdims=True))
         add("MaxPool", x, windows(x, kernel, **geometry, fill=-np.inf).max(-1), **options)
+        places = windows(np.arange(x.size).reshape(x.shape), kernel, **geometry, fill=-1)
+        # Padding loses even to an input of minus infinity.
+        taken = np.where(places < 0, -np.inf, np.maximum(x.ravel()[places], -99)).argmax(-1, keepdims=True)
+        indices = np.take_along_axis(places, taken, -1)[..., 0]
+        model = node_model("MaxPool", [x], 2, **options)
+        cases.append(Case(f"indices {sizes}", model, [x], [x.ravel()[indices], indices], rtol=0))
         add("AveragePool", x, sums / taps, **options)
         add("AveragePool", x, sums / np.prod(kernel), count_include_pad=1, **options)
         add("LpPool", x, np.sqrt(windows(x * x, kernel, **geometry, fill=0).sum(-1)), **options)

@@ -1,4 +1,4 @@
-// MaxPool, AveragePool, LpPool, their global forms, and ReduceMean where it is a global pooling.
+// MaxPool, AveragePool, LpPool, their global forms, and reductions that are a global pooling.
 #pragma once
 
 #include <keel/sdk/stages.hpp>
@@ -21,7 +21,8 @@ class PoolRule {
 
   // For the Registration of an operator that is not global.
   static void check_sliding(const Node& node);
-  // MaxPool without indices, AveragePool, their global forms, and ReduceMean over the spatial axes.
+  // MaxPool without indices, AveragePool, their global forms, and ReduceMean or ReduceMax over the spatial
+  // axes.
   static bool suits_channels_last(const Graph& graph, Node node);
 
   bool is_global() const { return !sliding_; }
