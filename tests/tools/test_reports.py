@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from tests.checkout import KEEL
+
 DENSE = """(float[batch, 2] x) => (float[batch, 2] y) <float[2, 2] w = {1, 2, 3, 4}, float[2] b = {5, 6}> {
     [product] p = MatMul(x, w)
     [bias] q = Add(p, b)
@@ -42,6 +44,11 @@ def test_no_fusion_gives_a_kernel_per_node(shell):
     assert "Fusions: none of 4 kernels" in shell.output("inspect", shell.model(DENSE), "--no-fusion")
 
 
+def following(dot):
+    labels = dict(re.findall(r'^(n\d+) \[label="(.*?)\\n', dot, re.MULTILINE))
+    return {labels[a]: labels[b] for a, b in re.findall(r"^(n\d+) -> (n\d+)", dot, re.MULTILINE)}
+
+
 def test_inspect_shows_refusals_and_copies(shell):
     arguments = "inspect", shell.model(DENSE), "-p", "sim:ops=Relu"
     text = shell.output(*arguments, "--dot", "graph.dot")
@@ -51,11 +58,17 @@ def test_inspect_shows_refusals_and_copies(shell):
     assert "has no provider" in shell.error(*arguments, "--no-fallback")
 
     dot = (shell.folder / "graph.dot").read_text()
-    labels = dict(re.findall(r'^(n\d+) \[label="(.*?)\\n', dot, re.MULTILINE))
-    following = {labels[a]: labels[b] for a, b in re.findall(r"^(n\d+) -> (n\d+)", dot, re.MULTILINE)}
     chain = ["x", "MatMul", "Add", "copy cpu -> sim:0", "Relu", "copy sim:0 -> cpu", "Softmax", "y"]
-    assert following == dict(itertools.pairwise(chain))
+    assert following(dot) == dict(itertools.pairwise(chain))
     assert re.findall(r'cluster_\d+ {\nlabel="(.*)"', dot) == ["cpu", "sim:0", "cpu"]
+
+
+def test_a_copy_is_drawn_to_a_provider_that_shares_a_space(shell):
+    model = "(float[2] x) => (float[2] y) { r = Relu(x) y = Neg(r) }"
+    guest = f"{KEEL.parents[1]}/tests/compilers/libkeel_first.so:ops=Neg"
+    shell.call("inspect", shell.model(model), "-p", "sim:ops=Relu", "-p", guest, "--dot", "graph.dot")
+    chain = ["x", "copy cpu -> sim:0", "Relu", "copy sim:0 -> cpu", "Neg", "y"]
+    assert following((shell.folder / "graph.dot").read_text()) == dict(itertools.pairwise(chain))
 
 
 def test_subgraphs_are_listed_and_drawn_with_their_names_escaped(shell):

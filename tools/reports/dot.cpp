@@ -16,6 +16,22 @@ std::string label(std::string_view first_line, std::string_view second_line = ""
   return text + '"';
 }
 
+// Names may repeat in a file.
+std::string key_of(const Json& name, const Json& op) { return name.dump() + op.dump(); }
+
+// Not the same as their providers, which may share a space.
+std::map<std::string, std::string> spaces_of_nodes(const Json& graph) {
+  std::map<std::string, std::string> spaces;
+  for (const Json& segment : members(graph, "segments")) {
+    for (const Json& kernel : members(segment, "kernels")) {
+      const Json &names = members(kernel, "nodes"), &ops = members(kernel, "ops");
+      for (size_t i = 0; i < names.size(); ++i)
+        spaces[key_of(names[i], ops[i])] = text_at(segment, "provider");
+    }
+  }
+  return spaces;
+}
+
 // Vertices are numbered, so that names appear only in labels.
 class Drawing {
  public:
@@ -53,8 +69,8 @@ class Drawing {
   }
 
   // A reader takes the copy that is in its own space, if there is one. Weights have no source to draw.
-  void connect(const Scope& scope, const std::string& value, const std::string& provider, int reader) {
-    const auto copy = scope.copies.find({value, provider == "host" ? "cpu" : provider});
+  void connect(const Scope& scope, const std::string& value, const std::string& space, int reader) {
+    const auto copy = scope.copies.find({value, space == "host" ? "cpu" : space});
     const auto source = scope.sources.find(value);
     if (copy != scope.copies.end() && copy->second != reader) {
       edges_ += fmt::format("n{} -> n{};\n", copy->second, reader);
@@ -103,9 +119,10 @@ class Drawing {
     const Json& nodes = members(graph, "nodes");
     const std::vector<int> numbers = add_nodes(nodes, scope);
     add_copies(graph, scope);
+    auto spaces = spaces_of_nodes(graph);
     for (size_t i = 0; i < nodes.size(); ++i) {
       for (const std::string& input : texts_at(nodes[i], "inputs")) {
-        connect(scope, input, text_at(nodes[i], "provider"), numbers[i]);
+        connect(scope, input, spaces[key_of(nodes[i].at("name"), nodes[i].at("op"))], numbers[i]);
       }
       for (const Json& subgraph : members(nodes[i], "graphs")) {
         open_cluster(label(text_at(subgraph, "name")));
