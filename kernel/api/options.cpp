@@ -3,6 +3,8 @@
 
 #include <keel/keel.h>
 
+#include <algorithm>
+
 #include "error.hpp"
 
 using namespace keel::host;
@@ -26,6 +28,16 @@ keel_code keel_options_set_provider_option(keel_options* options, const char* ke
   return guard([&] {
     require(!given(options, "options")->providers.empty(), "add a provider before setting its options");
     options->providers.back().set(given(key, "key"), given(value, "value"));
+  });
+}
+
+keel_code keel_options_add_providers_of(keel_options* options, const keel_options* other) {
+  return guard([&] {
+    const std::vector<ProviderOptions> before = given(options, "options")->providers;
+    for (const ProviderOptions& provider : given(other, "other")->providers) {
+      if (std::ranges::count(before, provider.name, &ProviderOptions::name) == 0)
+        options->providers.push_back(provider);
+    }
   });
 }
 

@@ -22,7 +22,7 @@ def test_from_an_empty_folder_to_a_passing_check(installed, tmp_path):
     page = (ROOT / "docs" / "writing-a-provider.md").read_text()
     env = {name: os.environ[name] for name in ("PATH", "CC", "CXX") if name in os.environ}
     env |= {"KEEL": str(installed), "CFLAGS": "-Wall -Wextra -Wpedantic -Werror"}
-    exports = output = ""
+    exports = output = transcript = ""
     for kind, block in re.findall(r"^```(\w*)\n(.*?)^```$", page, re.DOTALL | re.MULTILINE):
         if kind == "diff":
             apply(block, tmp_path)
@@ -34,8 +34,10 @@ def test_from_an_empty_folder_to_a_passing_check(installed, tmp_path):
             )
             output = done.stdout + done.stderr
             assert done.returncode == 0, output
+            transcript += output
             exports += "".join(re.findall(r"^export .*\n", block, re.MULTILINE))
-    assert len(re.findall(r"^PASS +results", output, re.MULTILINE)) == 2, output
+    assert transcript.count("passed: 0 findings") == 2, transcript
+    assert "with no reference" not in transcript, transcript
 
 
 def test_the_template_s_model_is_its_text():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.cases import parse
 from tests.checkout import KEEL
 from tests.plugin_sdk.toy import TOY
 
@@ -42,6 +43,14 @@ def test_the_result_of_an_expanded_function_is_compared(compare):
     provider = f"{KEEL.parents[1]}/tests/compilers/libkeel_first.so:ops=Abs+Add+Div"
     model = "(float[8] x) => (float[8] y) { y = Softsign(x) }"
     assert "1 output of 1 kernel agree" in compare(model, "-p", provider).stdout
+
+
+def test_a_model_with_a_custom_operator_is_compared(shell, compare):
+    model = parse('(float[8] x) => (float[8] y) { t = com.example.Twice(x) ["culprit"] y = Add(t, t) }')
+    model.opset_import.add(domain="com.example", version=3)
+    assert "2 outputs of 2 kernels agree" in compare(model, "-p", TOY).stdout
+    shell.env["TOY_QUIRK"] = "wrong_add"
+    assert "'Add' for node 'culprit'" in compare(model, "-p", TOY, status=1).stderr
 
 
 def test_fused_kernels_are_compared_with_single_nodes(compare):

@@ -30,6 +30,22 @@ std::string stats_json(const Runtime& runtime) {
                      fmt::join(transfers, ","));
 }
 
+Session reference_for(const Target& target, const std::string& provider) {
+  Target plain = target;
+  plain.providers = {provider};
+  plain.no_fusion = true;  // so that it has every value of the model
+  Deployment::Model model = model_of(plain);
+  model.options.fallback(true);
+  try {
+    return Session(model);
+  } catch (const Error& error) {
+    if (error.code() != KEEL_UNSUPPORTED) throw;
+  }
+  // Somebody has to run the custom operators.
+  model.options.providers_of(Options().provider("cpu")).providers_of(model_of(target).options);
+  return Session(model);
+}
+
 }  // namespace
 
 void run(const Target& target, const RunRequest& request) {
@@ -51,13 +67,9 @@ void run(const Target& target, const RunRequest& request) {
   for (size_t i = 0; i < outputs.size(); ++i) print_summary(declared[i].name, outputs[i]);
   if (request.compare.empty()) return;
 
-  Target plain = target;
-  plain.providers = {request.compare};
-  plain.no_fusion = true;  // so that it has every value of the model
-  Deployment::Model model = model_of(plain);
-  model.options.fallback(true);
   std::fflush(stdout);
-  fmt::print("{}\n", compare_kernels(session, Session(model), inputs, request.tolerance));
+  fmt::print("{}\n",
+             compare_kernels(session, reference_for(target, request.compare), inputs, request.tolerance));
 }
 
 }  // namespace keel::command

@@ -75,6 +75,8 @@ KEEL_API keel_code keel_options_add_provider(keel_options* options, const char* 
 /* Sets an option of the provider that was added last. */
 KEEL_API keel_code keel_options_set_provider_option(keel_options* options, const char* key,
                                                     const char* value);
+/* Adds the providers of `other`, with their options, but for those whose names are there already. */
+KEEL_API keel_code keel_options_add_providers_of(keel_options* options, const keel_options* other);
 KEEL_API keel_code keel_options_clear_providers(keel_options* options);
 KEEL_API keel_code keel_options_add_plugin_path(keel_options* options, const char* folder);
 /* 0, the default, means the processors that affinity and cgroup quotas allow. */

@@ -25,6 +25,9 @@ class Options {
     }
     return *this;
   }
+  Options& providers_of(const Options& other) {
+    return done(keel_options_add_providers_of(raw_, other.raw_));
+  }
   Options& clear_providers() { return done(keel_options_clear_providers(raw_)); }
   Options& plugin_path(const std::string& folder) {
     return done(keel_options_add_plugin_path(raw_, folder.c_str()));
