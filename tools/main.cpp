@@ -100,6 +100,7 @@ class CommandLine {
         ->type_name("DIR");
     app.add_option("--stats", run_.stats_file, "Write allocator and transfer statistics as JSON")
         ->type_name("FILE");
+    add_amount(app, "--timeout", "S", run_.timeout, "Fail if the run, without loading, lasts longer");
     auto* compare =
         app.add_option("--compare", run_.compare,
                        "Name the first kernel whose output departs from this provider's, such as cpu")

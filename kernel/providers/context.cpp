@@ -170,9 +170,21 @@ void Context::carry(const Route& route, Address to, Address from, size_t bytes) 
 }
 
 void Context::begin(const keel_run_options* options) {
+  require(!options || options->size > offsetof(keel_run_options, cancel),
+          "set keel_run_options.size to the struct's sizeof");
   options_ = read_table(options);
+  require(options_.timeout_ns >= 0, "the timeout is negative");
+  if (options_.timeout_ns > 0) start_ns_ = now_ns();
   cancel_ = options_.cancel ? options_.cancel : &kNeverCancelled;
   for (Device& device : devices_) device.begin_run();
+}
+
+bool Context::is_late() const { return now_ns() - start_ns_ >= options_.timeout_ns; }
+
+std::string Context::cancellation() const {
+  if (*cancel_ != 0 || options_.timeout_ns == 0) return "the run was cancelled";
+  return text("the run was cancelled at its timeout of ", static_cast<double>(options_.timeout_ns) / 1e9,
+              " s");
 }
 
 void Context::trace(const std::string& name, const std::string& detail, const std::string& provider,

@@ -74,10 +74,12 @@ class Context {
   // ---- The life of a run
 
   void begin(const keel_run_options* options);
-  bool cancelled() const { return *cancel_ != 0; }
+  bool cancelled() const { return *cancel_ != 0 || (options_.timeout_ns > 0 && is_late()); }
+  // Why cancelled() is true.
+  std::string cancellation() const;
   void check_cancelled() const {
     if (cancelled()) [[unlikely]] {
-      raise(KEEL_CANCELLED, {"the run was cancelled"});
+      raise(KEEL_CANCELLED, {cancellation()});
     }
   }
   // Whether the caller watches each step, which then runs alone.
@@ -115,6 +117,7 @@ class Context {
   };
 
  private:
+  bool is_late() const;
   Lane& add_lane(Provider& provider);
   Device* find_device(Space space);
   Device& add_device(Space space);
@@ -131,6 +134,7 @@ class Context {
   std::vector<std::unique_ptr<char[]>> scratch_;
   keel_run_options options_{};
   const volatile int32_t* cancel_;
+  int64_t start_ns_ = 0;  // of a run with a timeout
 };
 
 // Runs `body(context)` on a borrowed context, and waits until its work is done.

@@ -51,7 +51,9 @@ Session reference_for(const Target& target, const std::string& provider) {
 void run(const Target& target, const RunRequest& request) {
   const Session session(model_of(target));
   const NamedValues inputs = read_inputs(session, request.inputs);
-  const std::vector<Value> outputs = session.run(inputs);
+  RunOptions options;
+  if (request.timeout > 0) options.timeout(std::chrono::duration<double>(request.timeout));
+  const std::vector<Value> outputs = session.run(inputs, {}, options);
   const std::vector<IoInfo> declared = session.outputs();
 
   PendingFiles files;

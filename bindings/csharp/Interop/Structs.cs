@@ -143,4 +143,7 @@ internal unsafe struct RawRunOptions
     public int* Cancel;
     public void* Trace;
     public void* TraceUser;
+    public void* Intercept;
+    public void* InterceptUser;
+    public long TimeoutNs;
 }

@@ -185,7 +185,7 @@ public sealed unsafe class InferenceSession : IDisposable
         var outputs = call.Allocate<nint>(outputCount);
         fixed (int* flag = &RunOptions.FlagOf(runOptions))
         {
-            var options = RunOptions.ToNative(flag);
+            var options = RunOptions.ToNative(runOptions, flag);
             RunOptions.Check(runOptions, keel_session_run(
                 Handle, &options, call.Names(inputNames, inputCount), call.Values(inputs, inputCount),
                 (nuint)inputCount,

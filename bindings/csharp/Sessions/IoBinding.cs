@@ -80,7 +80,7 @@ public sealed unsafe class IoBinding : IDisposable
         using var turn = _turn.EnterScope();
         fixed (int* flag = &RunOptions.FlagOf(runOptions))
         {
-            var options = RunOptions.ToNative(flag);
+            var options = RunOptions.ToNative(runOptions, flag);
             RunOptions.Check(runOptions, keel_binding_run(_handle, &options));
         }
     }

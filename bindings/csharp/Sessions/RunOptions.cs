@@ -4,7 +4,7 @@ using Keel.Interop;
 namespace Keel;
 
 /// <summary>
-/// Lets another thread stop the runs that were given these options. Any number of runs may share them.
+/// Stops the runs that were given these options, from another thread or after a time. Any number may share them.
 /// </summary>
 /// <remarks>A stopped run throws <see cref="OperationCanceledException"/>, and the session stays usable.</remarks>
 public sealed class RunOptions : IDisposable
@@ -27,6 +27,10 @@ public sealed class RunOptions : IDisposable
         set => Volatile.Write(ref _terminate, value ? 1 : 0);
     }
 
+    /// <summary>How long each run may last, or null for no limit.</summary>
+    /// <remarks><see cref="System.Threading.Timeout.InfiniteTimeSpan"/> is no limit either.</remarks>
+    public TimeSpan? Timeout { get; init; }
+
     /// <summary>Stops listening to the token.</summary>
     public void Dispose() => _registration.Dispose();
 
@@ -34,8 +38,14 @@ public sealed class RunOptions : IDisposable
     internal static ref int FlagOf(RunOptions? options) =>
         ref options is null ? ref Unsafe.NullRef<int>() : ref options._terminate;
 
-    internal static unsafe RawRunOptions ToNative(int* flag) =>
-        new() { Size = (nuint)sizeof(RawRunOptions), Cancel = flag };
+    internal static unsafe RawRunOptions ToNative(RunOptions? options, int* flag) =>
+        new() { Size = (nuint)sizeof(RawRunOptions), Cancel = flag, TimeoutNs = Nanoseconds(options?.Timeout) };
+
+    // The host takes 0 for no limit. The conversion saturates.
+    private static long Nanoseconds(TimeSpan? timeout) =>
+        timeout is { } limit && limit != System.Threading.Timeout.InfiniteTimeSpan
+            ? Math.Max((long)limit.TotalNanoseconds, 1)
+            : 0;
 
     internal static void Check(RunOptions? options, ErrorCode code)
     {

@@ -106,6 +106,7 @@ class Op:
 
 class Terminator:
     terminate: bool
+    timeout: float | None
 
 class Binding:
     def __init__(self, session: Session, /) -> None: ...

@@ -30,7 +30,7 @@ class DeviceError(Error):
 
 
 class Cancelled(Error):
-    """RunOptions.terminate stopped the run."""
+    """RunOptions.terminate or RunOptions.timeout stopped the run."""
 
 
 # By the numbers of keel_code, in keel/types.h.

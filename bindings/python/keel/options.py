@@ -138,7 +138,10 @@ class SessionOptions:
 
 
 class RunOptions(_native.Terminator):
-    """Setting `terminate` stops the runs that use these options, and fails later ones until it is unset."""
+    """Setting `terminate` stops the runs that use these options, and fails later ones until it is unset.
+
+    `timeout` is how many seconds each run may last, or None.
+    """
 
     __slots__ = (
         "_entries",

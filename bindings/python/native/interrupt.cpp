@@ -42,6 +42,11 @@ void Terminator::set_terminated(bool terminated) {
   for (CancelFlag* flag : runs_) *flag = 1;
 }
 
+void Terminator::set_timeout(std::optional<double> seconds) {
+  if (seconds && std::isnan(*seconds)) throw Error(KEEL_INVALID_ARGUMENT, "the timeout is not a number");
+  timeout_ = seconds;
+}
+
 void Cancellation::initialize() {
   main_thread =
       nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));

@@ -15,10 +15,14 @@ class Terminator {
   bool terminated() const { return terminated_; }
   // True stops the runs that use this, and fails later ones until it is set back.
   void set_terminated(bool terminated);
+  // In seconds, for each run.
+  std::optional<double> timeout() const { return timeout_; }
+  void set_timeout(std::optional<double> seconds);
 
  private:
   friend class Cancellation;
   bool terminated_ = false;
+  std::optional<double> timeout_;
   std::vector<CancelFlag*> runs_;
 };
 

@@ -1,4 +1,6 @@
 // Sessions and IoBinding.
+#include <nanobind/stl/optional.h>
+
 #include <cstring>
 #include <mutex>
 
@@ -87,6 +89,8 @@ class SessionBase {
     const Cancellation cancellation(terminator);
     RunOptions options;
     options.cancel = cancellation.flag();
+    if (const auto seconds = terminator ? terminator->timeout() : std::nullopt)
+      options.timeout(std::chrono::duration<double>(*seconds));
     options.trace = profiling_ ? Profile::record : nullptr;
     options.trace_user = &profile_;
     try {
@@ -260,7 +264,8 @@ void bind_session(nb::module_& module) {
   Cancellation::initialize();
   nb::class_<Terminator>(module, "Terminator")
       .def(nb::init<>())
-      .def_prop_rw("terminate", &Terminator::terminated, &Terminator::set_terminated);
+      .def_prop_rw("terminate", &Terminator::terminated, &Terminator::set_terminated)
+      .def_prop_rw("timeout", &Terminator::timeout, &Terminator::set_timeout, "seconds"_a.none());
   bind_binding(module);
 
   const auto run_options = "run_options"_a.none() = nb::none();

@@ -239,6 +239,8 @@ typedef struct keel_run_options {
    * KEEL_OK with the outputs in their places, or else what step->run returned. */
   keel_code (*intercept)(void* user, const keel_step* step);
   void* intercept_user;
+  /* 0 for none. A run that has lasted this long fails with KEEL_CANCELLED, as if `cancel` were set then. */
+  int64_t timeout_ns;
 } keel_run_options;
 
 /* Runs the model; any number of threads may at once. Null names mean the model's own order. Inputs

@@ -1,6 +1,8 @@
 // Sessions and IoBinding. Include keel/keel.hpp.
 #pragma once
 
+#include <chrono>
+#include <cmath>
 #include <keel/cpp/runtime.hpp>
 #include <optional>
 
@@ -17,7 +19,15 @@ struct IoInfo {
 };
 
 struct RunOptions : keel_run_options {
-  RunOptions() : keel_run_options{sizeof(keel_run_options), nullptr, nullptr, nullptr, nullptr, nullptr} {}
+  RunOptions() : keel_run_options{} { size = sizeof(keel_run_options); }
+
+  // Each run may last this long. One whose time is already up stops at its first step.
+  RunOptions& timeout(std::chrono::duration<double> limit) {
+    constexpr double kLongest = 9e18;
+    const double nanoseconds = limit.count() * 1e9;
+    timeout_ns = nanoseconds >= kLongest ? INT64_MAX : nanoseconds >= 1 ? std::llround(nanoseconds) : 1;
+    return *this;
+  }
 };
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;

@@ -121,6 +121,20 @@ internal static class SessionTests
         }
     }
 
+    public static void ATimeoutStopsOnlyTheRunThatPassesIt()
+    {
+        using var session = Open("loop");
+        using var endless = Value.CreateTensorValueFromMemory([long.MaxValue], []);
+        using var steps = Value.CreateTensorValueFromMemory([3L], []);
+        using var brief = new RunOptions { Timeout = TimeSpan.FromMilliseconds(20) };
+        Throws<OperationCanceledException>("timeout of 0.02 s", () => session.Run(brief, ["steps"], [endless], ["y"]));
+        foreach (var ample in (TimeSpan[])[TimeSpan.MaxValue, Timeout.InfiniteTimeSpan])
+        {
+            using var options = new RunOptions { Timeout = ample };
+            Items([3], session.Run(options, ["steps"], [steps], ["y"])[0].ToArray<float>());
+        }
+    }
+
     public static void TerminateHoldsUntilItIsCleared()
     {
         using var session = Open("loop");
