@@ -6,8 +6,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keel"
 ENVIRONMENTS = Path(os.environ.get("KEEL_ENV_DIR") or ROOT / ".env")
-KEEL = ROOT / "build" / "bin" / "keel"
-STAGE = ROOT / "build" / "stage"
+BUILD = ROOT / os.environ.get("KEEL_BUILD_DIR", "build")
+KEEL = BUILD / "bin" / "keel"
+STAGE = BUILD / "stage"
 """An installed Keel, from the target `stage`."""
-PYTHON_PATH = ROOT / "build" / "python"
+PYTHON_PATH = BUILD / "python"
 """Holds the built `keel` package."""

@@ -12,6 +12,7 @@
 #include <optional>
 #include <sstream>
 
+#include "deployment/limits.hpp"
 #include "providers/system.hpp"
 
 namespace keel::host {
@@ -125,6 +126,7 @@ Setting Setting::load(const std::string& file) {
   const std::string yaml = read_text(file);
   const Setting nothing(file, {}, "", {});
   try {
+    if (const auto excess = find_excess(yaml)) host::fail(nothing.place(excess->mark), ": ", excess->what);
     Setting root(file, YAML::Load(yaml), "the file", {});
     if (root.is_empty()) root.fail("the file is empty; list a model under 'models'");
     if (!root.is_mapping()) root.must_be("a mapping of keys to values");

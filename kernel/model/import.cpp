@@ -4,16 +4,13 @@
 #include <forward_list>
 #include <unordered_map>
 
+#include "model/limits.hpp"
 #include "model/protos.hpp"
 
 namespace keel::host {
 namespace {
 
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
-
-// Far above real models, and low enough to refuse a recursive or exploding one at once.
-constexpr int kDeepestNesting = 64;
-constexpr uint64_t kMostNodes = 2'000'000;
 
 // What one call of a function, or the model itself, gives the nodes in it.
 struct Call {
@@ -166,8 +163,7 @@ class Importer {
   }
 
   void import(const Nodes& protos, Scope& scope, const Call& call) {
-    if (call.depth > kDeepestNesting)
-      invalid_model("functions are recursive, or nested more than ", kDeepestNesting, " deep");
+    if (nesting_++ > kDeepestNesting) nested_too_deeply();
     // Outputs come first, because a file need not list producers before their readers.
     std::vector<EdgeId> outputs;
     for (const onnx::NodeProto& proto : protos) {
@@ -187,14 +183,15 @@ class Importer {
       const auto opset = call.opsets.find(node.domain);
       node.opset = opset != call.opsets.end() ? opset->second : 1;
       if (opset == call.opsets.end() && node.domain.empty())
-        invalid_model("it does not say which opset it uses");
-      // Only the outermost node is named: a recursive function would repeat itself.
+        invalid_model("it does not say which opset it uses; that comes last, so it may be truncated");
+      // Within a function, only the outermost call is named.
       if (call.depth > 0) {
         import(proto, node, scope, call);
       } else {
         explained([&] { return node.label(); }, [&] { import(proto, node, scope, call); });
       }
     }
+    --nesting_;
   }
 
   void import(const onnx::NodeProto& proto, Node& node, Scope& scope, const Call& call) {
@@ -271,6 +268,7 @@ class Importer {
   std::unordered_map<std::string, std::shared_ptr<Weight>> small_constants_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   uint64_t node_count_ = 0;
+  int nesting_ = 0;  // of subgraphs and calls; an error ends the import, and need not restore it
 };
 
 }  // namespace

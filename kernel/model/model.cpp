@@ -1,25 +1,13 @@
+#include <google/protobuf/io/coded_stream.h>
+
 #include <keel/sdk/host_memory.hpp>
 
+#include "model/limits.hpp"
+#include "model/other_formats.hpp"
 #include "model/protos.hpp"
 
 namespace keel::host {
 namespace {
-
-// The usual mistakes, by their first bytes.
-void recognise_other_files(const Source& source) {
-  if (source.size() == 0) invalid_model("the file is empty");
-  std::string start(std::min<uint64_t>(source.size(), 32), '\0');
-  source.read(0, start.data(), start.size());
-  constexpr std::pair<std::string_view, const char*> kOthers[] = {
-      {"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"},
-      {"PK\x03\x04", "a zip archive, as PyTorch's checkpoints are; export the model to ONNX"},
-      {"\x80\x02", "a pickle, as older PyTorch checkpoints are; export the model to ONNX"},
-      {"\x1f\x8b", "compressed with gzip; unpack it"},
-      {"<!DOCTYPE", "a web page; download the raw file"}};
-  for (const auto& [signature, what] : kOthers) {
-    if (start.starts_with(signature)) invalid_model("it is not an ONNX model, but ", what);
-  }
-}
 
 Declaration declaration_from(const onnx::ValueInfoProto& info) {
   Declaration declared{info.name(), type_from(info.type())};
@@ -52,7 +40,12 @@ class Parsed {
         arena_(static_cast<char*>(block_.get()), size_),
         proto_(*google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
     if (bytes.size() > INT32_MAX) refuse("more than 2 GiB of it are neither raw nor external tensor data");
-    if (!proto_.ParseFromString(bytes) || !proto_.has_graph()) invalid_model("it is not an ONNX model");
+    google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                  static_cast<int>(bytes.size()));
+    stream.SetRecursionLimit(kDeepestMessage);
+    if (!proto_.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage())
+      invalid_model("it is damaged, or not an ONNX model");
+    if (!proto_.has_graph()) invalid_model("it has no graph, so it is truncated, or not an ONNX model");
   }
 
   const onnx::ModelProto& proto() const { return proto_; }
@@ -65,10 +58,22 @@ class Parsed {
   onnx::ModelProto& proto_;
 };
 
+// Only a file that fails is taken for something else, since a model's bytes may match a signature by chance.
+Parsed parse(const Source& source) {
+  if (source.size() == 0) invalid_model("the file is empty");
+  try {
+    return Parsed(read_without_weights(source));
+  } catch (const Error&) {
+    if (const char* what = recognise_other_format(source))
+      invalid_model("it is not an ONNX model, but ", what);
+    throw;
+  }
+}
+
 Model load(const std::shared_ptr<const Source>& source, std::optional<std::filesystem::path> folder) {
-  recognise_other_files(*source);
-  const Parsed parsed(read_without_weights(*source));
+  const Parsed parsed = parse(*source);
   const onnx::ModelProto& proto = parsed.proto();
+  check_expansion(proto);
 
   ModelFiles files(source, std::move(folder));
   std::map<std::string, EdgeId> initializers;

@@ -81,6 +81,12 @@ void check_input_types(const onnx::OpSchema& schema, const Graph& graph, const N
   }
 }
 
+// ONNX's inference narrows an axis to an int, and then indexes with it.
+void check_axis(const Node& node) {
+  if (const int64_t axis = node.read().get_int("axis", 0); axis < -KEEL_MAX_RANK || axis > KEEL_MAX_RANK)
+    invalid_model("axis ", axis, " is out of range for any tensor");
+}
+
 }  // namespace
 
 int newest_opset(const std::string& domain) {
@@ -118,6 +124,7 @@ bool apply_schema(Node& node) {
     if (node.input(i) == kNoEdge && !optional) invalid_model("input ", i, " is missing");
   }
   if (std::ssize(node.outputs) < schema->min_output()) invalid_model("it has too few outputs");
+  check_axis(node);
   for (const auto& [name, attribute] : schema->attributes()) {
     if (attribute.default_value.has_type() && !node.read().has(name))
       add_attribute(node.attributes, name, attribute.default_value, nullptr);

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "model/other_formats.hpp"
 #include "model/protos.hpp"
 
 namespace keel::host {
@@ -73,6 +74,8 @@ void locate(const onnx::TensorProto& proto, ModelFiles* files, Weight& weight) {
   weight.source = files->open(entries["location"]);
   weight.offset = number("offset", 0);
   if (weight.offset > weight.source->size() || weight.bytes() > weight.source->size() - weight.offset) {
+    if (const char* what = recognise_other_format(*weight.source))
+      invalid_model("its data should be in '", entries["location"], "', which is ", what);
     invalid_model("its data ends past the end of '", entries["location"],
                   "': that file is truncated, or not this model's");
   }

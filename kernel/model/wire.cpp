@@ -2,14 +2,13 @@
 #include <onnx/onnx_pb.h>
 
 #include "model/files.hpp"
+#include "model/limits.hpp"
 
 namespace keel::host {
 namespace {
 
 // Smaller fields are copied without a look inside.
 constexpr uint64_t kLarge = 4096;
-// Protobuf's own limit on nesting.
-constexpr int kDeepest = 100;
 
 enum class Message { kOther, kModel, kFunction, kGraph, kNode, kAttribute, kTensor };
 enum WireType { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
@@ -38,7 +37,7 @@ class Walker {
   Walker(const Source& source, std::string& out) : source_(source), out_(out) {}
 
   void copy(Message message, uint64_t end, int depth) {
-    if (depth > kDeepest) invalid_model("its graphs are nested too deeply");
+    if (depth > kMessagesPerGraph * (kDeepestNesting + 2)) nested_too_deeply();
     std::string reference;
     // Fields that stay as they are, from here to the position, are copied together.
     uint64_t unchanged = position_;

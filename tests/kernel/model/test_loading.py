@@ -1,14 +1,18 @@
 """Model files as people have them."""
 
+import gzip
+import pickle
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+import keel
 from tests.cases import Case, check, parse
-from tests.checkout import ROOT
+from tests.checkout import BUILD
 from tests.command import Shell
 
 WEIGHTS = np.arange(6000, dtype=np.float32).reshape(3000, 2)
@@ -89,6 +93,15 @@ MISTAKES = {
     "truncated": (WHOLE[:-9000], "truncated"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     "pytorch": (b"PK\x03\x04" + bytes(40), "PyTorch"),
+    "safetensors": (b'\x02\0\0\0\0\0\0\0{"w":', "safetensors"),
+    "pickle": (pickle.dumps({"w": 1}), "a pickle"),
+    "gzip": (gzip.compress(WHOLE), "gzip"),
+    "array": (b"\x93NUMPY\1\0", "a NumPy array"),
+    "web page": (b"<!doctype html>", "a web page"),
+    "text syntax": (onnx.printer.to_text(parse("() => () {}")).encode(), "text syntax"),
+    "weights in lfs": (lookup(external("lfs.data")).SerializeToString(), "'lfs.data', which is a Git LFS"),
+    "weights at the root": (lookup(external("/w.data")).SerializeToString(), "outside the model's folder"),
+    "sizes that overflow": (lookup(external("w.data", (2**62, 2**62))).SerializeToString(), "too large"),
     "text": (b'{"model_type": "bert"}', "not an ONNX model"),
     "missing weights": (lookup(external("gone.data")).SerializeToString(), "gone.data: cannot read the file"),
     "short weights": (lookup(external("w.data", offset=8)).SerializeToString(), "past the end of 'w.data'"),
@@ -104,10 +117,23 @@ MISTAKES = {
 def test_mistakes_are_named(tmp_path, run, name):
     content, message = MISTAKES[name]
     (tmp_path / "w.data").write_bytes(WEIGHTS.tobytes())
+    (tmp_path / "lfs.data").write_bytes(MISTAKES["lfs"][0])
     (tmp_path / "model.onnx").write_bytes(content)
     error = run(tmp_path / "model.onnx")
     assert "model.onnx: " in error
     assert message in error
+
+
+@pytest.mark.parametrize("provider", ["cpu", "sim"])
+def test_a_session_outlives_its_files(tmp_path, provider):
+    path, data = tmp_path / "model.onnx", tmp_path / "w.data"
+    path.write_bytes(lookup(external("w.data")).SerializeToString())
+    data.write_bytes(WEIGHTS.tobytes())
+    session = keel.InferenceSession(path, providers=[provider])
+    for spoil in lambda file: file.write_bytes(b"short"), Path.unlink:
+        spoil(path)
+        spoil(data)
+        assert session.run(None, {"i": np.array([2999])})[0].tolist() == [[5998, 5999]]
 
 
 @pytest.mark.parametrize("op", ["MatMul", "Mul", "Conv"])
@@ -120,7 +146,7 @@ def test_a_file_that_is_truncated_while_it_loads(tmp_path, op):
     shape = (900, 900, 1) if op == "Conv" else (900, 900)
     model.graph.initializer.append(numpy_helper.from_array(np.full(shape, 0.5, np.float32), "w"))
     onnx.save(model, path)
-    probe = ROOT / "build" / "tests" / "libkeel_probe.so"
+    probe = BUILD / "tests" / "libkeel_probe.so"
     assert "became shorter" in Shell(tmp_path).error("inspect", path, "-p", probe, "--threads", "2")
 
 
