@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <fstream>
 #include <random>
+#include <utility>
 
 #include "error.hpp"
 
@@ -47,10 +48,10 @@ PendingFiles::~PendingFiles() {
 
 void PendingFiles::add(const fs::path& file, std::string_view bytes) {
   std::error_code error;
+  if (fs::is_directory(file, error)) check("write", file, std::make_error_code(std::errc::is_a_directory));
   const fs::file_status status = fs::symlink_status(file, error);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
-    // Renaming would replace a link, a pipe or /dev/stdout instead of writing to it.
-    check("write", file, store(file, bytes));
+    written_in_place_.emplace_back(file, bytes);
     return;
   }
   if (file.has_parent_path()) {
@@ -62,6 +63,8 @@ void PendingFiles::add(const fs::path& file, std::string_view bytes) {
 }
 
 void PendingFiles::commit() {
+  for (const auto& [file, bytes] : std::exchange(written_in_place_, {}))
+    check("write", file, store(file, bytes));
   for (const Draft& draft : drafts_) {
     std::error_code error;
     fs::rename(draft.temporary, draft.file, error);

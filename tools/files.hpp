@@ -29,6 +29,8 @@ class PendingFiles {
     std::filesystem::path temporary, file;
   };
   std::vector<Draft> drafts_;
+  // Renaming would replace a link, a pipe or /dev/stdout, so their bytes wait here.
+  std::vector<std::pair<std::filesystem::path, std::string>> written_in_place_;
 };
 
 void write_file(const std::filesystem::path& file, std::string_view bytes);

@@ -198,6 +198,20 @@ def test_a_failure_to_write_leaves_no_file(shell):
     assert [path.name for path in (shell.folder / "out").iterdir()] == ["output_1.npy"]
 
 
+def test_a_failure_to_write_leaves_a_linked_file_as_it_was(shell):
+    model = shell.model("(float[1] x) => (float[1] y, float[1] z) { y = Neg(x) z = Abs(x) }")
+    (shell.folder / "out/output_1.npy").mkdir(parents=True)
+    (shell.folder / "out/output_0.npy").symlink_to(shell.folder / shell.file("kept", "as it was"))
+    shell.error("run", model, "-i", shell.array("x.npy", np.ones(1, "f4")), "-o", "out")
+    assert (shell.folder / "kept").read_text() == "as it was"
+
+
+def test_paths_may_hold_spaces_and_accents(shell):
+    model = shell.model("(float[1] x) => (float[1] y) { y = Neg(x) }", "mes modèles/né 1.onnx")
+    shell.call("run", model, "-i", shell.array("entrée 1.npy", np.ones(1, "f4")), "-o", "résultats 日本")
+    assert np.load(shell.folder / "résultats 日本/output_0.npy").tolist() == [-1]
+
+
 def test_stats_count_allocations_and_copies(shell):
     vector = shell.array("v.npy", np.ones(1024, "f4"))
     shell.call(
