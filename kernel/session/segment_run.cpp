@@ -1,5 +1,7 @@
 #include "session/segment_run.hpp"
 
+#include "planner/blame.hpp"
+#include "session/arena_poison.hpp"
 #include "session/growth.hpp"
 #include "values/room.hpp"
 
@@ -59,7 +61,8 @@ void SegmentRun::run(Context& context, std::span<ValueRef> registers, std::span<
 void SegmentRun::run_in_arena(Context& context, Device& device, const std::shared_ptr<const Plan>& plan,
                               std::span<ValueRef> registers) {
   const Context::Nesting nesting(context);
-  bind(context, plan, nesting.arena(device, plan->arena.bytes));
+  const auto blame = [&] { return name_largest_in_arena(segment_, *plan); };
+  bind(context, plan, explained(blame, [&] { return nesting.arena(device, plan->arena.bytes); }));
   if (replayer_ && replayer_->launch(context, plan_, tensors_, arena_, [&] { execute(context); })) {
     point_views();
   } else {
@@ -123,15 +126,19 @@ void SegmentRun::acquire_buffers(Context& context, const Plan& plan, std::span<k
     const bool direct = target && target->space() == space && sdk::same(target->tensor().dims(), dims);
     const bool grows = buffer.may_grow && !target;
     const Plan::Place& place = plan.places[slot];
-    ValueRef value =
-        grows ? extend(context, *tensors_[place.extends].handle, place.extend_axis, dims) : ValueRef();
-    if (value) {
-      strided_.push_back(slot);
-      tensors_[slot].strides = value->raw.strides;
-    } else {
-      value = direct ? context.borrow(*target) : context.make_tensor(space, dtype, dims);
-      value->grown.store(grows, std::memory_order_relaxed);
-    }
+    const auto blame = [&] { return name_result(segment_, plan, buffer.root); };
+    ValueRef value = explained(blame, [&] {
+      ValueRef made =
+          grows ? extend(context, *tensors_[place.extends].handle, place.extend_axis, dims) : ValueRef();
+      if (made) {
+        strided_.push_back(slot);
+        tensors_[slot].strides = made->raw.strides;
+      } else {
+        made = direct ? context.borrow(*target) : context.make_tensor(space, dtype, dims);
+        made->grown.store(grows, std::memory_order_relaxed);
+      }
+      return made;
+    });
     tensors_[buffer.root].data = value->raw.data;
     owned_[buffer.root] = std::move(value);
   }
@@ -147,7 +154,9 @@ void SegmentRun::point_views() {
 
 void SegmentRun::execute(Context& context) {
   point_views();
+  ArenaPoison poison(segment_, *plan_, segment_.space == kHost ? arena_ : nullptr);
   for (const Plan::Call& next : plan_->calls) {
+    poison.admit(next);
     device_->touch();  // each time, because a kernel's own copies may have waited for the stream
     if (!context.tracing()) [[likely]] {
       call(next);
@@ -165,10 +174,9 @@ void SegmentRun::execute(Context& context) {
 
 void SegmentRun::call(const Plan::Call& call) {
   const Frame& frame = frames_[call.step];
-  const keel_code code = context_->cancelled() ? set_last_error(KEEL_CANCELLED, "the run was cancelled")
-                                               : call.run(call.self, call.prepared, &frame);
+  const keel_code code = context_->cancelled() ? KEEL_CANCELLED : call.run(call.self, call.prepared, &frame);
   if (code != KEEL_OK) [[unlikely]] {
-    const std::string failure = last_error();
+    const std::string failure = code == KEEL_CANCELLED ? context_->cancellation() : last_error();
     // Earlier kernels may still be queued, and need their plan.
     device_->touch();
     guard([&] { device_->synchronize(); });

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "values/poison.hpp"
+
 namespace keel::host {
 
 Allocator::Allocator(std::string name, Space space, const keel_raw_allocator& raw, int64_t limit)
@@ -10,7 +12,7 @@ Allocator::Allocator(std::string name, Space space, const keel_raw_allocator& ra
 
 Allocator::~Allocator() {
   shrink_to(0);
-  for (const auto& [memory, block] : live_) raw_.free(raw_.self, memory, block.size);
+  for (const auto& [memory, block] : live_) give_back(memory, block.size);
 }
 
 void* Allocator::take(size_t bytes, bool reserved) {
@@ -32,6 +34,7 @@ void* Allocator::take(size_t bytes, bool reserved) {
     live_.emplace(memory, Block{size, reserved});
     ++(reserved ? reserves_ : extensions_);
   }
+  if (space_ == kHost) poison_past(memory, bytes, size + red_zone());
   if (reserved) reserved_ += size;
   in_use_ += size;
   max_in_use_ = std::max(max_in_use_, in_use_);
@@ -45,10 +48,10 @@ void* Allocator::extend(int64_t size) {
   const int64_t peak = std::max(max_in_use_, in_use_ + size);
   shrink_to((limit_ >= 0 ? std::min(limit_, peak + peak / 4) : peak + peak / 4) - size);
   void* memory = nullptr;
-  keel_code code = raw_.allocate(raw_.self, size, &memory);
+  keel_code code = raw_.allocate(raw_.self, size + red_zone(), &memory);
   if (code == KEEL_OUT_OF_MEMORY && !idle_.empty()) {
     shrink_to(0);
-    code = raw_.allocate(raw_.self, size, &memory);
+    code = raw_.allocate(raw_.self, size + red_zone(), &memory);
   }
   if (code != KEEL_OK) raise(code, {name_, " cannot allocate ", size, " bytes: ", last_error()});
   total_ += size;
@@ -59,11 +62,19 @@ void Allocator::shrink_to(int64_t total) noexcept {
   while (total_ > total && !idle_.empty()) {
     const auto [size, memory] = *idle_.rbegin();
     idle_.erase(std::prev(idle_.end()));
-    raw_.free(raw_.self, memory, size);
-    total_ -= size;
+    give_back(memory, size);
     ++shrinkages_;
   }
 }
+
+void Allocator::give_back(void* memory, int64_t size) noexcept {
+  if (space_ == kHost) unpoison(memory, size + red_zone());
+  raw_.free(raw_.self, memory, size + red_zone());
+  total_ -= size;
+}
+
+// Mapped blocks lie side by side, and the sanitizer would not see one overflow into the next.
+size_t Allocator::red_zone() const { return kPoisons && space_ == kHost ? KEEL_ALIGNMENT : 0; }
 
 bool Allocator::free(void* memory) noexcept {
   const std::lock_guard lock(mutex_);
@@ -72,10 +83,10 @@ bool Allocator::free(void* memory) noexcept {
   const auto [size, reserved] = entry.mapped();
   in_use_ -= size;
   if (reserved) reserved_ -= size;
+  if (space_ == kHost) poison(memory, size);
   const bool keep = !reserved && (raw_.flags & KEEL_ALLOCATOR_OWN_POOL) == 0;
   if (!keep || guard([&] { idle_.emplace(entry.mapped().size, memory); }) != KEEL_OK) {
-    raw_.free(raw_.self, memory, size);
-    total_ -= size;
+    give_back(memory, size);
   }
   return true;
 }

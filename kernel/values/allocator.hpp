@@ -41,6 +41,8 @@ class Allocator {
   void* take(size_t bytes, bool reserved);
   void* extend(int64_t size);
   void shrink_to(int64_t total) noexcept;
+  void give_back(void* memory, int64_t size) noexcept;
+  size_t red_zone() const;
 
   std::string name_;
   Space space_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "values/poison.hpp"
+
 namespace keel::host {
 namespace {
 
@@ -28,6 +30,7 @@ size_t Recycler::size_of_class(size_t size_class) {
 }
 
 bool Recycler::take_back(keel_value* value) noexcept {
+  if (allocator_->space() == kHost) poison(value->raw.data, value->capacity);
   value->next_idle = returned_.load(std::memory_order_relaxed);
   do {
     if (value->next_idle == kClosed) return false;
@@ -42,6 +45,12 @@ void Recycler::sort(keel_value* returned) noexcept {
     keel_value* next = std::exchange(returned->next_idle, list);
     list = std::exchange(returned, next);
   }
+}
+
+ValueRef Recycler::acquire(size_t bytes) {
+  ValueRef value = acquire_class(class_of(bytes));
+  if (allocator_->space() == kHost) poison_past(value->raw.data, bytes, value->capacity);
+  return value;
 }
 
 ValueRef Recycler::acquire_class(size_t size_class) {

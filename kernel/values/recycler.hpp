@@ -18,7 +18,7 @@ class Recycler : public std::enable_shared_from_this<Recycler> {
 
   // The rest is for the context's thread.
   // An undescribed tensor with at least `bytes` of memory.
-  ValueRef acquire(size_t bytes) { return acquire_class(class_of(bytes)); }
+  ValueRef acquire(size_t bytes);
   // One with no memory of its own.
   ValueRef acquire_view() { return acquire_class(0); }
   // Makes the same requests get the same addresses again, whatever order the values came back in.

@@ -150,7 +150,12 @@ class ImagePass {
     }
     const int rank = std::max(conv.x.codes.rank(), conv.w.codes.rank());
     setup.add_output(layout_.write((conv.residual ? conv.sum : conv.y).codes, rank, conv.nodes));
-    setup.create<IntegerConv>(setup, conv.w.codes, conv.w.zero, conv.activation, chain_);
+    try {
+      setup.create<IntegerConv>(setup, conv.w.codes, conv.w.zero, conv.activation, chain_);
+    } catch (const Error& error) {
+      const Node& node = conv.nodes[0];
+      raise(error.code(), {"node '", node.name(), "' (", node.op_type(), "): ", error.what()});
+    }
   }
 
   void add_planar(Setup& setup, std::initializer_list<Edge> inputs) {
