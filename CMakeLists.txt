@@ -3,6 +3,7 @@ project(Keel VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KEEL_BUILD_TESTS "Build the tests and the examples" ON)
 option(KEEL_BUILD_PYTHON "Build the Python module, for the interpreter Python_EXECUTABLE" OFF)
+option(KEEL_LIBFUZZER "Link the fuzz targets with libFuzzer, and not with a program that replays files" OFF)
 option(KEEL_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 11)
