@@ -137,7 +137,7 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
   };
 
   const char* ahead = tile.ahead;
-  // Over two tiles, these prefetches cover the next rows of A.
+  // Over two tiles, these prefetches cover the next rows of A. On Zen 5 they cost 4% and gain nothing.
   constexpr int64_t kNextStep = kRows * sizeof(ScaledRow) * Passes::kStep / Passes::kMostDepth / 6;
   const char* next_a = tile.next_a;
   const int64_t ahead_lines = tile.ahead_lines;
@@ -145,9 +145,11 @@ HWY_FLATTEN void multiply_paired_tile(PairedTile& tile) {
   const int64_t fewest = tile.pairs ? Passes::kStep : left + 1;
   for (; left >= fewest; left -= Passes::kStep, a[0] += Passes::kStep, a[1] += Passes::kStep) {
     Floats b0[kVectors], b1[kVectors];
-    for (int64_t i = 0; i < ahead_lines; ++i, ahead += 64) __builtin_prefetch(ahead, 0, 2);
+    __builtin_prefetch(ahead, 0, 2);
+    for (int64_t i = 1; i < ahead_lines; ++i) __builtin_prefetch(ahead + i * 64, 0, 2);
+    ahead += ahead_lines * 64;
     HWY_UNROLL(3)
-    for (int i = 0; i < 3; ++i, next_a += kNextStep) __builtin_prefetch(next_a, 0, 2);
+    for (int i = 0; i < (kShares ? 0 : 3); ++i, next_a += kNextStep) __builtin_prefetch(next_a, 0, 2);
     load_row(b0);
     load_row(b1);
     each([&](int r, int v) HWY_ATTR {
