@@ -3,6 +3,7 @@
 
 #include "attention/attend.hpp"
 #include "gemm/gemm.hpp"
+#include "own_scratch.hpp"
 
 namespace keel::cpu {
 namespace {
@@ -61,7 +62,7 @@ void AttentionPlan::run(const AttentionData& data, const Frame& frame) const {
   threads.parallel_for(product(shape.batch) * parts, [&](int64_t task, int worker) {
     const int64_t first = task % parts * task_queries;
     attend({*this, data, frame, k, v, task / parts, first, std::min(task_queries, shape.queries - first),
-            frame.workspace<float>(workspace) + worker * worker_floats});
+            own_scratch(threads, frame.workspace<float>(workspace) + worker * worker_floats, worker_floats)});
   });
 }
 

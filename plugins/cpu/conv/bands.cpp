@@ -5,6 +5,7 @@
 #include "conv/depthwise.hpp"
 #include "conv/gather.hpp"
 #include "conv/pooling.hpp"
+#include "own_scratch.hpp"
 
 namespace keel::cpu {
 namespace {
@@ -79,7 +80,8 @@ void Bands::expand(ConvCall call, int64_t image, int64_t begin, int64_t end, flo
   }
 }
 
-void Bands::run_band(const Calls& calls, int64_t task, float* sums, float* scratch) const {
+void Bands::run_band(const Calls& calls, int64_t task, float* sums, Progress& progress,
+                     float* scratch) const {
   const sdk::WindowAxis& height = middle().window.height();
   const int64_t image = task / bands_, band = task % bands_;
   const int64_t begin = ceil_div(height.output * band, bands_),
@@ -95,7 +97,6 @@ void Bands::run_band(const Calls& calls, int64_t task, float* sums, float* scrat
   ConvCall filter = projection ? calls[kDepthwise] : placed(calls[kDepthwise], middle());
   if (projection) filter.output = scratch + filtered_;
   if (stages_[kExpansion].algorithm) {
-    Progress& progress = *reinterpret_cast<Progress*>(scratch);
     const int64_t ready = progress.next_task == task && band > 0 ? progress.expanded_rows : 0;
     progress = {task + 1, std::clamp<int64_t>(height.origin(end - 1) + height.extent(), 0, height.input)};
     expand(calls[kExpansion], image, std::max(ready, height.origin(begin)), progress.expanded_rows, scratch);
@@ -123,7 +124,9 @@ void Bands::run(const Calls& calls, float* mean, float* workspace, const sdk::Th
   // Each band has sums of its own, so that the result does not depend on which thread took it.
   float* sums = workspace + threads_ * worker_floats_;
   threads.parallel_for(tasks(), [&](int64_t task, int worker) {
-    run_band(calls, task, mean ? sums + task * channels() : nullptr, workspace + worker * worker_floats_);
+    float* const planned = workspace + worker * worker_floats_;
+    run_band(calls, task, mean ? sums + task * channels() : nullptr, *reinterpret_cast<Progress*>(planned),
+             own_scratch(threads, planned, worker_floats_));
   });
   if (!mean) return;
   PoolShape over_bands{middle().batch, channels(), {.rank = 1}};

@@ -34,7 +34,7 @@ class Bands {
   int64_t channels() const { return middle().inputs; }
   int64_t tasks() const { return middle().batch * bands_; }
   void expand(ConvCall call, int64_t image, int64_t begin, int64_t end, float* scratch) const;
-  void run_band(const Calls& calls, int64_t task, float* sums, float* scratch) const;
+  void run_band(const Calls& calls, int64_t task, float* sums, Progress& progress, float* scratch) const;
 
   Stages stages_;
   int threads_;

@@ -4,6 +4,7 @@
 
 #include "conv/staging.hpp"
 #include "conv/winograd_tiles.hpp"
+#include "own_scratch.hpp"
 
 namespace keel::cpu {
 namespace winograd {
@@ -139,12 +140,13 @@ void convolve(const Tiling& tiling, const ConvCall& call, const sdk::Threads& th
     const int64_t first = task % blocks * tiling.block;
     const int64_t first_tile = batches.begin(batch);
     const int64_t tiles = batches.begin(batch + 1) - first_tile;
-    const Planes inputs = batches.inputs(scratch(worker));
-    const Planes products = batches.products(scratch(worker));
+    float* const own = own_scratch(threads, scratch(worker), batches.worker_floats());
+    const Planes inputs = batches.inputs(own);
+    const Planes products = batches.products(own);
     if (std::exchange(*transformed(worker), batch) != batch) {
       transform_inputs(tiling, call.input, zeros, first_tile, tiles, inputs);
     }
-    multiply(tiling, call.packed, first, tiles, inputs, products, batches.scaled_rows(scratch(worker)));
+    multiply(tiling, call.packed, first, tiles, inputs, products, batches.scaled_rows(own));
     transform_outputs(tiling, call, products, first_tile, tiles, first);
   });
 }

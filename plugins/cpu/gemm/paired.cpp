@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "own_scratch.hpp"
 #include "simd/core.hpp"
 #include "simd/targets.hpp"
 
@@ -218,8 +219,9 @@ void multiply_paired(const Gemm& product, const float* weights, const PackedMatr
     const int64_t end = std::min(columns, begin + task_columns);
     Block block{rows * index / bands, rows * (index + 1) / bands};
     WorkerState& state = *state_of(worker);
-    const Band band(product, weights, block.row_begin, block.row_end - block.row_begin,
-                    reinterpret_cast<ScaledRow*>(&state + 1));
+    const Band band(
+        product, weights, block.row_begin, block.row_end - block.row_begin,
+        own_scratch(threads, reinterpret_cast<ScaledRow*>(&state + 1), stride / sizeof(ScaledRow)));
     if (state.band != index) {
       const RowPieces a = input.finder ? input.finder->find(block, worker) : RowPieces();
       state = {index, band.scale(a, input.factors, begin, is_small && state.band >= 0)};

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <vector>
 
+#include "own_scratch.hpp"
+
 namespace keel::cpu {
 namespace {
 
@@ -144,7 +146,9 @@ void IntegerWinograd::run(const Plan& plan, Tensor x, uint8_t zero, const Intege
                    .column = panel * kPanelColumns,
                    .columns = std::min(kPanelColumns, outputs_ - panel * kPanelColumns),
                    .width = plan.width,
-                   .scratch = frame.workspace<uint8_t>(plan.scratch + worker * plan.scratch_bytes)},
+                   .scratch = own_scratch(
+                       frame.threads(), frame.workspace<uint8_t>(plan.scratch + worker * plan.scratch_bytes),
+                       plan.scratch_bytes)},
                   output);
   });
 }
