@@ -33,14 +33,13 @@ double multiply_add(float seed) {
   return 2.0 * kChains * kSteps * static_cast<double>(hn::Lanes(d));
 }
 
-// Returns the number of bytes. One core reads several streams faster than one.
-double read(std::span<const uint32_t> words) {
-  constexpr size_t kStreams = 4;
+// Returns the number of bytes.
+double read(std::span<const uint32_t> words, size_t streams) {
   const hn::ScalableTag<uint32_t> d;
-  const size_t length = words.size() / kStreams;
+  const size_t length = words.size() / streams;
   auto sum = hn::Zero(d);
   for (size_t at = 0; at + hn::Lanes(d) <= length; at += hn::Lanes(d)) {
-    for (size_t stream = 0; stream < kStreams; ++stream) {
+    for (size_t stream = 0; stream < streams; ++stream) {
       sum = hn::Add(sum, hn::LoadU(d, &words[stream * length + at]));
     }
   }
@@ -80,11 +79,15 @@ void print_ceiling(size_t threads) {
   const size_t share = (size_t{1} << 28) / threads + 4160;
   const std::vector<uint32_t> memory(share * threads, 1);
   const auto multiply = [](size_t t) { return HWY_DYNAMIC_DISPATCH(multiply_add)(t % 2 ? 0.5F : 0.25F); };
-  const auto stream = [&](size_t t) {
-    return HWY_DYNAMIC_DISPATCH(read)(std::span(memory).subspan(t * share, share));
-  };
-  std::cout << R"({"gflops": )" << best_rate(threads, multiply) << R"(, "gigabytes": )"
-            << best_rate(threads, stream) << "}\n";
+  // Zen 4 reads several streams faster than one, and Zen 5 slower.
+  double gigabytes = 0;
+  for (const size_t streams : {1, 4}) {
+    const auto read_share = [&](size_t t) {
+      return HWY_DYNAMIC_DISPATCH(read)(std::span(memory).subspan(t * share, share), streams);
+    };
+    gigabytes = std::max(gigabytes, best_rate(threads, read_share));
+  }
+  std::cout << R"({"gflops": )" << best_rate(threads, multiply) << R"(, "gigabytes": )" << gigabytes << "}\n";
 }
 
 }  // namespace
