@@ -10,9 +10,9 @@ namespace keel::cpu {
 namespace {
 
 // Floats of a tensor for each thread. Merging around a smaller one gains nothing (Zen 4).
-constexpr int64_t kLargeShare = 40 << 10;
+constexpr int64_t kLargeShare = 16 << 10;
 // Threads compute the rows between their shares twice. That may add one part in this many.
-constexpr int64_t kLeastRowsPerShared = 12;
+constexpr int64_t kLeastRowsPerShared = 7;
 
 // The shape to expect, for a Conv whose weights are constant and whose bias fits them.
 std::optional<ConvShape> plain_shape(const ConvPattern& pattern) {
