@@ -3,6 +3,7 @@
 // then moves down, where most of its inputs are still in the first-level cache.
 #include "conv/depthwise.hpp"
 
+#include "simd/prefetch.hpp"
 #include "simd/targets.hpp"
 #include "simd/transpose.hpp"
 
@@ -222,7 +223,7 @@ HWY_FLATTEN void convolve_stripe(const ConvShape& shape, const ConvCall& call, c
         for_each_pixel([&](int i) HWY_ATTR {
           store(sums[i], to, lanes);
           // The processor does not foresee these strides, and another core may hold the line.
-          hwy::Prefetch(to + kOutputAhead);
+          prefetch_to_write(to + kOutputAhead);
           total = hn::Add(total, sums[i]);
           to += channels;
         });

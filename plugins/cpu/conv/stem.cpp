@@ -61,7 +61,7 @@ HWY_FLATTEN void convolve_row(Tile tile, const float* lines, int64_t pixels) {
     Floats sums[kPixels][kVectors];
     HWY_UNROLL(16)
     for (int i = 0; i < kPixels * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
-    prefetch_rows(tile.c, tile.c_stride, kPixels, kVectors * kLanes);
+    prefetch_output(tile.c, tile.c_stride, kPixels, kVectors * kLanes);
     const float* weights = tile.b;
     const auto add_tap = [&](const float* input) HWY_ATTR {
       HWY_UNROLL(16)

@@ -165,7 +165,7 @@ class Band {
         tile.bias = first && epilogue.bias ? epilogue.bias + column : nullptr;
         tile.c = product_.c + row * product_.c_stride + column;
         tile.addend = addend ? addend + row * tile.addend_stride + column : nullptr;
-        if (first) prefetch_rows(tile.c, tile.c_stride, height, columns);
+        if (first) prefetch_output(tile.c, tile.c_stride, height, columns);
         if (first && addend) prefetch_rows(tile.addend, tile.addend_stride, height, columns);
         kernels_[(height - 1) * kPairedVectors + vectors - 1](tile);
         ahead[panel] = tile.ahead;

@@ -40,7 +40,7 @@ HWY_FLATTEN void multiply_tiles(Tile& tile, int64_t count) {
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
         sums[r][v] = splat(0);
-        if (v * kLanes % 16 == 0) hwy::Prefetch(tile.c + r * tile.c_stride + v * kLanes);
+        if (v * kLanes % 16 == 0) prefetch_to_write(tile.c + r * tile.c_stride + v * kLanes);
       }
     });
     if (tile.addend) prefetch_rows(tile.addend, tile.addend_stride, kTileRows, kVectors * kLanes);

@@ -12,6 +12,7 @@
 #include <cmath>
 
 #include "gemm/gemm.hpp"
+#include "simd/prefetch.hpp"
 #include "simd/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,6 +39,12 @@ HWY_INLINE Panel panel_at(const PackedMatrix& b, int64_t row, int64_t column) {
 HWY_INLINE void prefetch_rows(const float* first, int64_t stride, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; column += 16) hwy::Prefetch(first + row * stride + column);
+  }
+}
+
+HWY_INLINE void prefetch_output(const float* first, int64_t stride, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += 16) prefetch_to_write(first + row * stride + column);
   }
 }
 

@@ -13,6 +13,7 @@
 #include "quantization/bytes-inl.hpp"
 #include "quantization/integer_gemm.hpp"
 #include "simd/activation.hpp"
+#include "simd/prefetch.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
@@ -43,7 +44,7 @@ class Epilogue {
   HWY_INLINE void prefetch(int64_t row, int64_t rows) const {
     for (int64_t at = corner(row); rows > 0; --rows, at += output_.stride) {
       for (int64_t byte = 0; byte < columns_ * element_size_; byte += KEEL_ALIGNMENT) {
-        hwy::Prefetch(static_cast<const char*>(output_.data) + at * element_size_ + byte);
+        prefetch_to_write(static_cast<const char*>(output_.data) + at * element_size_ + byte);
       }
       if (output_.residual) hwy::Prefetch(output_.residual + at);
     }
