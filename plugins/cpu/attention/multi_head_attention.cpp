@@ -243,7 +243,7 @@ class ProjectedAttention {
 
   explicit ProjectedAttention(Setup& node)
       : attention_(node, kMask),
-        multiplier_(node, nullptr, static_cast<bool>(node.output(1))),
+        multiplier_(node, nullptr, node.output(1) ? MatrixForm::kNarrow : MatrixForm::kBalanced),
         sizes_(node.get_ints("qkv_hidden_sizes")),
         has_present_(node.output(1)) {
     require(has_present_ || !node.input(kPast), "a past needs the output 'present'");

@@ -1,7 +1,7 @@
 #include "matmul/multiplier.hpp"
 
 #include "broadcast.hpp"
-#include "gemm/paired.hpp"
+#include "gemm/balanced.hpp"
 #include "matmul/dots.hpp"
 #include "simd/transpose.hpp"
 
@@ -34,9 +34,11 @@ StridedMatrix Multiplier::b_matrix(const float* data, int64_t depth, int64_t col
   return {data, depth, columns, rule_.transpose_b ? 1 : columns, rule_.transpose_b ? depth : 1};
 }
 
-Multiplier::Multiplier(Setup& node, Successor* chain, bool may_narrow) : rule_(node) {
+Multiplier::Multiplier(Setup& node, Successor* chain, MatrixForm form) : rule_(node) {
   if (!node.input(kB).is_constant()) return;
-  weights_ = pack_constant(node.builder(), node.input(kB), rule_.transpose_b, may_narrow);
+  // The scales of balanced columns take the place of alpha.
+  if (form == MatrixForm::kBalanced && rule_.alpha != 1) form = MatrixForm::kPlain;
+  weights_ = pack_constant(node.builder(), node.input(kB), rule_.transpose_b, form);
   if (!weights_) return;
   node.shape_only(kB);
   if (!chain) return;
@@ -74,7 +76,8 @@ Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
     const int64_t floats = packed_floats(shape.depth, shape.columns - plan.first_packed);
     plan.packed_b = shapes.add_workspace((plan.by_matrix ? threads : 1) * floats * sizeof(float));
   }
-  plan.pairs = weights_ && weights_->paired && plan.rows >= kFewestPairedRows;
+  plan.pairs =
+      weights_ && (weights_->balanced ? plan.rows > 0 : weights_->paired && plan.rows >= kFewestPairedRows);
   if (weights_ && weights_->is_narrow() && plan.rows > kMostHalfRows) {
     plan.widened_columns =
         std::min(shape.columns, round_up(ceil_div(kMostWidened, shape.depth), panel_width()));
@@ -102,6 +105,10 @@ const float* Multiplier::rows_of_a(const Plan& plan, const Frame& frame) const {
 void Multiplier::multiply(const Plan& plan, const Frame& frame, const Gemm& product,
                           const Threads& threads) const {
   if (!plan.pairs) return gemm(product, threads);
+  if (weights_->balanced) {
+    const BalancedWeights weights(product.b, weights_->balanced.data<float>());
+    return weights.multiply(product, {.factors = weights.factors()}, frame.workspace(plan.scaled_a), threads);
+  }
   const ConstantMatrices* next = successor_->get();
   paired_gemm(product, weights_->paired.data<float>(),
               next && !next->is_narrow() ? (*next)[0] : PackedMatrix(), frame.workspace(plan.scaled_a),

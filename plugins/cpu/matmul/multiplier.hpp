@@ -34,8 +34,8 @@ class Multiplier {
   using Successor = std::shared_ptr<std::shared_ptr<const ConstantMatrices>>;
 
   // Packs a constant B, and lets the host drop the original. Products that are created in the order in which
-  // they run may share a `chain`, which starts empty. See ConstantMatrices for `may_narrow`.
-  explicit Multiplier(Setup& node, Successor* chain = nullptr, bool may_narrow = true);
+  // they run may share a `chain`, which starts empty.
+  explicit Multiplier(Setup& node, Successor* chain = nullptr, MatrixForm form = MatrixForm::kNarrow);
 
   const ProductRule& rule() const { return rule_; }
   Plan prepare(Shapes& shapes) const;

@@ -32,8 +32,8 @@ class Product {
   };
 
   explicit Product(Setup& node) : multiplier_(node), activation_(stated_activation(node)) {}
-  Product(Setup& node, const ProductPattern& pattern, Multiplier::Successor& chain, bool may_narrow)
-      : multiplier_(node, &chain, may_narrow),
+  Product(Setup& node, const ProductPattern& pattern, Multiplier::Successor& chain, MatrixForm form)
+      : multiplier_(node, &chain, form),
         allow_zero_(pattern.reshape.get_int("allowzero", 0) != 0),
         activation_(pattern.activation) {}
 
@@ -123,7 +123,7 @@ class Product {
 };
 
 // Whether the graph attends without a cache. Its products then have tens or hundreds of rows, for which
-// widening 16-bit weights costs 5 to 30% on Zen 4.
+// widening 16-bit weights costs 5 to 30% on Zen 4, and pairing gains most.
 bool is_encoder(const Builder& builder) {
   bool attends = false;
   for (const Node node : builder.nodes()) {
@@ -135,10 +135,10 @@ bool is_encoder(const Builder& builder) {
 }
 
 void fuse_products(Builder& builder) {
-  const bool may_narrow = !is_encoder(builder);
+  const MatrixForm form = is_encoder(builder) ? MatrixForm::kBalanced : MatrixForm::kNarrow;
   Multiplier::Successor chain;
   cover_products(builder, kFloat32Only, [&](Setup& setup, const ProductPattern& pattern) {
-    setup.create<Product>(setup, pattern, chain, may_narrow);
+    setup.create<Product>(setup, pattern, chain, form);
   });
 }
 

@@ -1,12 +1,13 @@
 #include "weights/matrices.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <numeric>
 
 #include "cast/convert.hpp"
-#include "gemm/paired.hpp"
+#include "gemm/balanced.hpp"
 #include "weights/float_reader.hpp"
 
 namespace keel::cpu {
@@ -16,16 +17,17 @@ using namespace sdk;
 
 // Matrices as the file has them.
 struct Stored {
-  Stored(Ints dims, bool transposed, bool may_narrow)
+  Stored(Ints dims, bool transposed, MatrixForm form)
       : count(product(dims.first(dims.size() - 2))),
         rows(dims[dims.size() - 2]),
         columns(dims.back()),
         transposed(transposed),
-        may_narrow(may_narrow) {}
+        form(form) {}
   auto operator<=>(const Stored&) const = default;
 
   int64_t count, rows, columns;
-  bool transposed, may_narrow;
+  bool transposed;
+  MatrixForm form;
 };
 
 // What has been packed and is still in use, by provider, weight and form.
@@ -118,6 +120,17 @@ void narrow(ConstantMatrices& matrix, const keel_host* host) {
   matrix.dtype = dtype;
 }
 
+void balance(ConstantMatrices& matrix, const keel_host* host) {
+  const std::span weights(matrix.memory.data<float>(),
+                          matrix.rows * round_up(matrix.columns, vector_lanes()));
+  // Scaled, whole numbers would no longer be known for what they are.
+  if (std::ranges::all_of(weights, [](float x) { return x == std::trunc(x); })) return;
+  Reserved notes(host, BalancedWeights::note_floats(matrix.rows, matrix.columns) * sizeof(float));
+  BalancedWeights::balance_columns(weights.data(), matrix.rows, 0, matrix.columns, notes.data<float>());
+  BalancedWeights::finish(weights.data(), matrix.rows, matrix.columns, notes.data<float>());
+  if (BalancedWeights(matrix[0], notes.data<float>()).qualify()) matrix.balanced = std::move(notes);
+}
+
 std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const FloatReader& weights,
                                                     const Stored& stored) {
   const Registry::Key key{graph.host(), weights.identity(), stored};
@@ -134,11 +147,13 @@ std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const Fl
   if (stored.count == 1) {
     if (const PackedMatrix b = (*matrices)[0]; PairedWeights::is_large(b) && pairing_pays())
       matrices->paired = {graph.host(), PairedWeights::floats(b) * sizeof(float)};
-    packing.finish = [matrices, host = graph.host(), may_narrow = stored.may_narrow] {
+    packing.finish = [matrices, host = graph.host(), form = stored.form] {
       if (matrices->paired &&
-          !PairedWeights::measure((*matrices)[0], matrices->paired.data<float>(), Threads(host)))
+          !PairedWeights::measure((*matrices)[0], matrices->paired.data<float>(), Threads(host))) {
         matrices->paired = {};
-      if (may_narrow) narrow(*matrices, host);
+        if (form == MatrixForm::kBalanced) balance(*matrices, host);
+      }
+      if (form == MatrixForm::kNarrow) narrow(*matrices, host);
     };
   }
   weights.schedule(std::move(packing));
@@ -149,29 +164,32 @@ std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const Fl
 }  // namespace
 
 std::shared_ptr<const ConstantMatrices> pack_constant(const Graph& graph, Edge edge, bool transposed,
-                                                      bool may_narrow) {
+                                                      MatrixForm form) {
   for (; swaps_last_axes(edge.producer()); transposed = !transposed) edge = edge.producer().input(0);
+  // Another reader, such as a Gather, may want to share the weights as they are.
+  if (form == MatrixForm::kBalanced && !edge.sole_reader()) form = MatrixForm::kPlain;
   const FloatReader weights(graph, edge);
   if (weights.dims().size() < 2 || weights.count() == 0) return nullptr;
-  return pack_stored(graph, weights, {weights.dims(), transposed, may_narrow});
+  return pack_stored(graph, weights, {weights.dims(), transposed, form});
 }
 
 std::shared_ptr<const ConstantMatrices> pack_row_groups(const Graph& graph, Edge edge, int64_t count) {
   const FloatReader weights(graph, edge);
   if (weights.dims().empty() || weights.count() == 0) return nullptr;
   const int64_t depth = weights.dims().back(), rows = weights.count() / depth;
-  return rows % count != 0 ? nullptr
-                           : pack_stored(graph, weights, {Dims{count, rows / count, depth}, true, false});
+  return rows % count != 0
+             ? nullptr
+             : pack_stored(graph, weights, {Dims{count, rows / count, depth}, true, MatrixForm::kPlain});
 }
 
 std::shared_ptr<const ConstantMatrices> find_packed_transpose(const Graph& graph, Edge edge) {
   if (!edge.is_constant() || edge.dtype() != DType::kFloat32 || edge.rank() != 2) return nullptr;
-  const auto find = [&](bool may_narrow) {
+  const auto find = [&](MatrixForm form) {
     return Registry::instance().find(
-        {graph.host(), FloatReader::identify(graph, edge), {edge.dims(), true, may_narrow}});
+        {graph.host(), FloatReader::identify(graph, edge), {edge.dims(), true, form}});
   };
-  const auto narrow = find(true);
-  return narrow ? narrow : find(false);
+  const auto narrow = find(MatrixForm::kNarrow);
+  return narrow ? narrow : find(MatrixForm::kPlain);
 }
 
 }  // namespace keel::cpu

@@ -8,7 +8,14 @@
 
 namespace keel::cpu {
 
-// The contents, `dtype` and `paired` are there from the first `prepare` on, and not yet while kernels are
+// What else one large matrix may become.
+enum class MatrixForm {
+  kPlain,
+  kNarrow,    // 16 bits, if they hold each weight exactly, whatever type the model states
+  kBalanced,  // evenly sized, if it can only be paired that way; see gemm/balanced.hpp
+};
+
+// The contents and all that follows them are there from the first `prepare` on, and not yet while kernels are
 // created.
 struct ConstantMatrices {
   bool is_narrow() const { return dtype != sdk::DType::kFloat32; }
@@ -20,16 +27,15 @@ struct ConstantMatrices {
 
   int64_t count, rows, columns;
   sdk::Reserved memory;
-  sdk::Reserved paired;  // for one matrix that qualifies; see gemm/paired.hpp
-  // If it may, one large matrix takes 16 bits if they hold each weight exactly, whatever type the model
-  // states.
+  sdk::Reserved paired;    // for one matrix that qualifies; see gemm/paired.hpp
+  sdk::Reserved balanced;  // the notes of a matrix that is; only BalancedWeights can multiply by it
   sdk::DType dtype = sdk::DType::kFloat32;
 };
 
 // The matrices in the last two axes of a float32 constant, or their transposes. Null if it has fewer axes,
 // or is empty. All who ask for the same weight in the same form get the same copy, even in other subgraphs.
 std::shared_ptr<const ConstantMatrices> pack_constant(const sdk::Graph& graph, sdk::Edge edge,
-                                                      bool transposed, bool may_narrow);
+                                                      bool transposed, MatrixForm form);
 
 // Likewise, with all its rows dealt into `count` matrices, each transposed. Null if they do not divide
 // evenly.

@@ -1,6 +1,7 @@
 """Paired products, forced on, so that they are tested on processors that would not choose them."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.cases import Case, check, node_model
@@ -82,3 +83,34 @@ def test_whole_weights_give_exact_sums(tmp_path, isa):
 def test_a_mistyped_setting_is_an_error(tmp_path):
     case = product("setting", np.ones((8, 128)), np.ones((128, 128)), error="must be on or off")
     check(tmp_path, [case], env={"KEEL_CPU_PAIRED": "yes"})
+
+
+def in_an_encoder(name, a, b, alpha=1.0, **tolerance):
+    """The same product beside a Softmax, which makes the graph an encoder, whose weights may be balanced."""
+    case = product(name, a, b, **tolerance)
+    graph = case.model.graph
+    graph.node[0].attribute.append(onnx.helper.make_attribute("alpha", alpha))
+    graph.node.append(onnx.helper.make_node("Softmax", ["scores"], ["attention"]))
+    graph.input.append(onnx.helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, [1, 1, 1]))
+    graph.output.append(onnx.helper.make_tensor_value_info("attention", onnx.TensorProto.FLOAT, [1, 1, 1]))
+    one = np.ones((1, 1, 1), np.float32)
+    return Case(name, case.model, [*case.inputs, one], [case.outputs[0] * alpha, one], **tolerance)
+
+
+@ISAS
+def test_an_encoders_uneven_weights_keep_small_results(tmp_path, isa):
+    random = np.random.default_rng(5)
+    rows, columns = 10.0 ** random.integers(-6, 6, (401, 1)), 10.0 ** random.integers(-6, 6, 139)
+    a, b = random.uniform(0.5, 1, (29, 401)) / rows.T, random.uniform(0.5, 1, (401, 139)) * rows * columns
+    spoiled = a.copy()
+    spoiled[3, 7], spoiled[20, 400] = np.inf, np.nan
+    table = random.integers(1, 200, (384, 128)) * np.where(np.arange(128) == 5, 1024, 1)
+    close = {"rtol": 1e-5, "atol": 0}
+    cases = [
+        *(in_an_encoder(f"{count} rows", a[:count], b, **close) for count in (0, 1, 7, 29)),
+        in_an_encoder("not finite", spoiled, b, **close),
+        in_an_encoder("alpha", a, b, alpha=0.5, **close),
+        in_an_encoder("triangle", a, np.triu(b), **close),
+        in_an_encoder("looking up", np.eye(16, 384), table, rtol=0, atol=0),
+    ]
+    run(tmp_path, cases, isa)
