@@ -114,3 +114,9 @@ def test_an_encoders_uneven_weights_keep_small_results(tmp_path, isa):
         in_an_encoder("looking up", np.eye(16, 384), table, rtol=0, atol=0),
     ]
     run(tmp_path, cases, isa)
+
+
+def test_a_band_that_outgrows_a_threads_own_scratch(tmp_path):
+    random = np.random.default_rng(6)
+    a, b = random.uniform(0.5, 1, (288, 4000)), random.uniform(0.5, 1, (4000, 128))
+    run(tmp_path, [product("deep", a, b, rtol=1e-5, atol=0)], "avx512")
