@@ -21,6 +21,7 @@ class Model {
 
   // As Handler::handle.
   void infer(const Request& request, size_t max_json_depth, Reply reply);
+  void wake_workers() { scheduler_->wake_workers(); }
   // Counts the answer to one of this model's inference requests.
   Response counted(Response response, Clock::time_point arrival);
   void wind_down() { scheduler_->stop_delaying(); }

@@ -119,6 +119,10 @@ Response Service::refuse(const Request& request, int status, std::string_view re
   return error_response(status, reason);
 }
 
+void Service::wake_workers() {
+  for (Model& model : models_) model.wake_workers();
+}
+
 void Service::wind_down() {
   for (Model& model : models_) model.wind_down();
 }

@@ -18,6 +18,7 @@ class Service : public Handler {
 
   const keel_server_limits& limits() const override { return *settings().limits; }
   void handle(Request request, Reply reply) override;
+  void wake_workers() override;
   Response refuse(const Request& request, int status, std::string_view reason) override;
   void wind_down() override;
 

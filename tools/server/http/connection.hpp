@@ -59,6 +59,17 @@ class Connection;
 
 // A thread, and the connections that only it touches.
 struct Loop {
+  // Once every socket that is ready has been read. To wake a worker for each request took a sixth of a busy
+  // loop's time.
+  void wake_workers_soon(std::shared_ptr<Handler> handler) {
+    if (std::exchange(to_wake, handler.get()) == handler.get()) return;
+    asio::post(context, [this, handler = std::move(handler)] {
+      to_wake = nullptr;
+      handler->wake_workers();
+    });
+  }
+
+  const Handler* to_wake = nullptr;
   asio::io_context context{1};
   asio::executor_work_guard<Executor> open{context.get_executor()};
   std::unordered_set<Connection*> connections;
@@ -188,17 +199,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (const auto size = message.find(kJsonSizeHeader); size != message.end())
       request_.json_size = size->value();
     request_.body = std::move(message.body());
-    if (request_.body.size() < kLargeBody) return handle();
-    asio::post(site_.helpers, [self = shared_from_this()] { self->handle(); });
+    if (request_.body.size() < kLargeBody) return loop_.wake_workers_soon(handle());
+    asio::post(site_.helpers, [self = shared_from_this()] { self->handle()->wake_workers(); });
   }
 
-  void handle() {
-    const std::shared_ptr<Handler> handler = handler_;  // on a helper, the answer may overtake the return
+  std::shared_ptr<Handler> handle() {
+    std::shared_ptr<Handler> handler = handler_;  // on a helper, the answer may overtake the return
     handler->handle(std::move(request_), [self = shared_from_this()](Response response) {
       asio::post(self->loop_.context, [self, response = std::move(response)]() mutable {
         self->respond(std::move(response), true);
       });
     });
+    return handler;
   }
 
   void refuse(int status, std::string_view reason) {

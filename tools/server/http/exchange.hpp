@@ -43,6 +43,8 @@ class Handler {
   virtual const keel_server_limits& limits() const = 0;
   // Waits for no model, and sees that `reply` is called soon after the request's deadline at the latest.
   virtual void handle(Request request, Reply reply) = 0;
+  // Must follow handle(), whose request may wait until then. One call serves for any number of requests.
+  virtual void wake_workers() = 0;
   // The answer to a request that could not be received. Its target may be empty.
   virtual Response refuse(const Request& request, int status, std::string_view reason) = 0;
   // Few requests will follow, since the server stops or has another handler.

@@ -63,6 +63,12 @@ void Scheduler::submit(Job job) {
   watch_until(job.deadline);
   enqueue(std::move(job));
   add_waiting(1);
+}
+
+// Each worker that finds more than it takes wakes the next.
+void Scheduler::wake_workers() {
+  std::unique_lock lock(mutex_);
+  if (waiting_.empty()) return;
   lock.unlock();
   has_work_.notify_one();
 }

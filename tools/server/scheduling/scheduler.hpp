@@ -30,6 +30,8 @@ class Scheduler {
   // Finishes the job exactly once, on any thread: at once if the queue is full, and at its deadline at the
   // latest.
   void submit(Job job);
+  // Must follow submit(). One call serves for any number of jobs.
+  void wake_workers();
   // From now on, no job waits for others to join it.
   void stop_delaying();
 
