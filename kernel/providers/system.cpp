@@ -119,7 +119,7 @@ std::string why_not_loaded(const std::system_error& error) {
   return text(error.code().message(), " (error ", code, ")");
 #else
   constexpr std::string_view kLead = "(dlerror system message: ";
-  const std::string whole = error.what();
+  std::string whole = error.what();
   const size_t lead = whole.find(kLead);
   if (lead == whole.npos) return whole;
   const size_t start = lead + kLead.size();
