@@ -1,8 +1,9 @@
 // Transposed convolution. One product per group gives what each input pixel adds at each tap, and then each
-// output pixel gathers its own terms.
+// run of output pixels gathers its own terms. A depthwise layer makes its terms as it gathers them.
 #include "conv/algorithm.hpp"
 #include "gemm/panels.hpp"
 #include "simd/targets.hpp"
+#include "simd/transpose.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "conv/transposed.cpp"
@@ -34,36 +35,68 @@ HWY_INLINE void add(const float* a, const float* b, float* to, int64_t count) {
   }
 }
 
+HWY_INLINE void add_products(const float* a, const float* b, float* to, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t lanes = count - i;
+    store(hn::MulAdd(load(a + i, lanes), load(b + i, lanes), load(to + i, lanes)), to + i, lanes);
+  }
+}
+
+// Adds what a line of the input gives, by the row of taps from `first_tap`, to pixels [begin, end) of the
+// output line at `output`. The workspace holds the terms, as [input pixel][group][tap][channel].
+HWY_INLINE void add_line(const ConvShape& shape, const ConvCall& call, int64_t line, int64_t first_tap,
+                         int64_t begin, int64_t end, float* output) {
+  const sdk::WindowAxis width = shape.window.width();
+  const int64_t channels = shape.group_outputs(), taps = shape.window.taps();
+  // Then the terms of neighbouring taps follow one another, as their pixels do.
+  const bool dense = shape.groups == 1 && width.dilation == 1;
+  const bool depthwise = is_depthwise(shape);
+  const int64_t first =
+      std::max<int64_t>(begin + width.pad_begin - width.extent() + width.stride, 0) / width.stride;
+  for (int64_t x = first; x < width.input && width.origin(x) < end; ++x) {
+    const int64_t source = line * width.input + x;
+    const auto [k_begin, k_end] =
+        sdk::WindowAxis{.input = end - begin, .kernel = width.kernel, .dilation = width.dilation}
+            .taps_on_input(width.origin(x) - begin);
+    for (int64_t k = k_begin, count = dense ? k_end - k_begin : 1; k < k_end; k += count) {
+      float* const to = output + (width.origin(x) + k * width.dilation) * shape.outputs;
+      if (depthwise) {
+        add_products(call.input + source * shape.inputs, call.packed + (first_tap + k) * shape.inputs, to,
+                     shape.inputs);
+        continue;
+      }
+      for (int64_t group = 0; group < shape.groups; ++group) {
+        const float* terms =
+            call.workspace + ((source * shape.groups + group) * taps + first_tap + k) * channels;
+        add(to + group * channels, terms, to + group * channels, count * channels);
+      }
+    }
+  }
+}
+
 }  // namespace
 
-// The workspace holds the terms, as [input pixel][group][tap][channel].
 void gather_terms(const ConvShape& shape, const ConvCall& call, int64_t begin, int64_t end) {
+  constexpr int64_t kRunFloats = 4096;  // which stay in the first-level cache
   const sdk::WindowAxis& depth = shape.window.depth();
   const sdk::WindowAxis& height = shape.window.height();
   const sdk::WindowAxis& width = shape.window.width();
-  const int64_t channels = shape.group_outputs();
-  const int64_t taps = shape.window.taps();
-  for (int64_t pixel = begin; pixel < end; ++pixel) {
-    const int64_t line = pixel / width.output;
+  for (int64_t run = 0; begin < end; begin += run) {
+    const int64_t line = begin / width.output, x = begin % width.output;
     const int64_t slice = line / height.output;
-    const int64_t image = slice / depth.output;
-    float* output = call.output + pixel * shape.outputs;
-    add(call.bias, call.residual ? call.residual + pixel * shape.outputs : nullptr, output, shape.outputs);
+    run = std::min({end - begin, width.output - x, ceil_div(kRunFloats, shape.outputs)});
+    for (int64_t at = begin * shape.outputs; at < (begin + run) * shape.outputs; at += shape.outputs)
+      add(call.bias, call.residual ? call.residual + at : nullptr, call.output + at, shape.outputs);
     for_each_source(depth, slice % depth.output, [&](int64_t z, int64_t kz) HWY_ATTR {
       for_each_source(height, line % height.output, [&](int64_t y, int64_t ky) HWY_ATTR {
-        for_each_source(width, pixel % width.output, [&](int64_t x, int64_t kx) HWY_ATTR {
-          const int64_t source = ((image * depth.input + z) * height.input + y) * width.input + x;
-          const int64_t tap = (kz * height.kernel + ky) * width.kernel + kx;
-          for (int64_t group = 0; group < shape.groups; ++group) {
-            const float* terms = call.workspace + ((source * shape.groups + group) * taps + tap) * channels;
-            add(output + group * channels, terms, output + group * channels, channels);
-          }
-        });
+        add_line(shape, call, (slice / depth.output * depth.input + z) * height.input + y,
+                 (kz * height.kernel + ky) * width.kernel, x, x + run,
+                 call.output + (begin - x) * shape.outputs);
       });
     });
+    float* const first = call.output + begin * shape.outputs;
+    activate(call.activation, first, first, run * shape.outputs);
   }
-  float* first = call.output + begin * shape.outputs;
-  activate(call.activation, first, first, (end - begin) * shape.outputs);
 }
 
 }  // namespace keel::cpu::HWY_NAMESPACE
@@ -84,13 +117,17 @@ class Transposed final : public ConvAlgorithm {
  public:
   const char* name() const override { return "transposed"; }
 
-  int64_t packed_floats(const ConvShape& shape) const override { return shape.groups * group_floats(shape); }
+  int64_t packed_floats(const ConvShape& shape) const override {
+    return shape.groups * (is_depthwise(shape) ? shape.window.taps() : group_floats(shape));
+  }
 
   // Columns are ordered by tap and then channel, where ONNX has them by channel and then tap.
   void pack(const ConvShape& shape, const float* weights, float* packed,
             const sdk::Threads& threads) const override {
     const int64_t rows = shape.group_inputs();
     const int64_t columns = group_columns(shape);
+    if (is_depthwise(shape))
+      return transpose_floats(weights, columns, shape.groups, columns, packed, shape.groups);
     pack_panels(shape.groups, rows, columns, packed, threads, [&](const PanelPart& panel) {
       for (int64_t j = 0; j < panel.columns; ++j) {
         const int64_t tap = (panel.first + j) / shape.group_outputs();
@@ -102,13 +139,14 @@ class Transposed final : public ConvAlgorithm {
   }
 
   int64_t workspace_floats(const ConvShape& shape, int /*threads*/) const override {
+    if (is_depthwise(shape)) return 0;
     return sdk::checked_product(
         sdk::Dims{shape.batch, shape.window.input_size(), shape.window.taps(), shape.outputs});
   }
 
   void run(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) const override {
     const int64_t columns = group_columns(shape);
-    for (int64_t group = 0; group < shape.groups; ++group) {
+    for (int64_t group = 0; group < shape.groups && !is_depthwise(shape); ++group) {
       gemm({.rows = shape.batch * shape.window.input_size(),
             .a = call.input + group * shape.group_inputs(),
             .a_stride = shape.inputs,

@@ -226,6 +226,16 @@ BOOST_AUTO_TEST_CASE(random_transposed_convolutions) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(random_depthwise_transposed_convolutions) {
+  Dice dice(11);
+  for (int round = 0; round < 30; ++round) {
+    Shape input{dice.between(1, 2), dice.one_of({2, 16, 37, 90})};
+    Sliding sliding = random_window(dice, input);
+    sliding.groups = input[1];
+    check(ConvCase(dice, input, input[1], sliding, true), dice);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(transposed_convolutions_by_whole_strides) {
   Dice dice(10);
   const NamedCase cases[] = {{"phased", {2, 96, 101}, 24, Sliding::uniform(1, 16, 8, 4)},
