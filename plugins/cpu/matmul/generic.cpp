@@ -72,7 +72,7 @@ class GenericProduct {
     const int64_t row_step = rule_.transpose_a ? 1 : depth, depth_step = rule_.transpose_a ? rows : 1;
     // The rows of a band share a pass over B.
     const int64_t height =
-        round_up(ceil_div(rows, round_up(ceil_div(rows, 128), frame.threads().count())), 16);
+        round_up(ceil_div(rows, round_up(ceil_div(rows, 128), frame.threads().count())), 4);
     const int64_t bands = ceil_div(rows, height);
     const int64_t grain = (1 << 18) / (std::min(rows, height) * depth * columns + 1);
     frame.threads().parallel_ranges(product(shape.batch) * bands, grain, [&](int64_t begin, int64_t end) {

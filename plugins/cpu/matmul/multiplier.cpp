@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kRowsWithoutPacking = 3 * kTileRows;
 // Elements of B that repay a second product for the columns that do not fill a vector.
 constexpr int64_t kFewestInTwoParts = 2048;
+// A thread that packs this many columns of B repays reading all of A, and reads nothing that another packed.
+constexpr int64_t kSliceColumns = 192;
 // Multiplications that repay handing a task to another thread.
 constexpr int64_t kTaskWork = 1 << 17;
 // Narrow weights are widened in parts that stay in the last cache.
@@ -26,6 +28,24 @@ Gemm columns_from(int64_t first, Gemm product, const PackedMatrix& b) {
     if (*row) *row += first;
   }
   return product;
+}
+
+// Decides how `threads` read a B that is not a constant.
+void plan_variable(Multiplier::Plan& plan, const StridedMatrix& b, int threads) {
+  plan.dots = suits_dots(plan.rows, b);
+  if (plan.dots) return;
+  const int64_t panels = ceil_div(b.columns, panel_width());
+  // A lone panel is packed as it lies.
+  if (usable_in_place(b) ? plan.rows <= kRowsWithoutPacking || panels == 1
+                         : plan.rows <= kRowsWithoutPacking && b.column_stride == 1 &&
+                               b.rows * b.columns >= kFewestInTwoParts) {
+    plan.first_packed = b.columns / kColumnAlignment * kColumnAlignment;
+  } else if (threads > 1 && b.columns >= threads * kSliceColumns && b.columns >= plan.rows &&
+             b.rows * b.columns >= kTaskWork / (plan.rows + 1) * threads) {
+    plan.slices = b.columns / kSliceColumns / threads * threads;
+  }
+  plan.packed_share = packed_floats(b.rows, plan.slices > 0 ? ceil_div(panels, plan.slices) * panel_width()
+                                                            : b.columns - plan.first_packed);
 }
 
 }  // namespace
@@ -65,16 +85,9 @@ Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
   plan.by_matrix = plan.matrices > 1 && (plan.matrices % threads == 0 || plan.matrices > 4 * threads ||
                                          shape.rows * shape.columns < 2 * kTaskWork / (shape.depth + 1));
   if (!weights_) {
-    const StridedMatrix layout = b_matrix(nullptr, shape.depth, shape.columns);
-    plan.dots = suits_dots(plan.rows, layout);
-    if (plan.dots) {
-      plan.first_packed = shape.columns;
-    } else if (plan.rows <= kRowsWithoutPacking && layout.column_stride == 1 &&
-               (usable_in_place(layout) || shape.depth * shape.columns >= kFewestInTwoParts)) {
-      plan.first_packed = shape.columns / kColumnAlignment * kColumnAlignment;
-    }
-    const int64_t floats = packed_floats(shape.depth, shape.columns - plan.first_packed);
-    plan.packed_b = shapes.add_workspace((plan.by_matrix ? threads : 1) * floats * sizeof(float));
+    plan_variable(plan, b_matrix(nullptr, shape.depth, shape.columns), plan.by_matrix ? 1 : threads);
+    plan.packed_b = shapes.add_workspace((plan.by_matrix || plan.slices > 0 ? threads : 1) *
+                                         plan.packed_share * sizeof(float));
   }
   plan.pairs =
       weights_ && (weights_->balanced ? plan.rows > 0 : weights_->paired && plan.rows >= kFewestPairedRows);
@@ -118,11 +131,26 @@ void Multiplier::multiply(const Plan& plan, const Frame& frame, const Gemm& prod
 void Multiplier::multiply_variable(const Plan& plan, const Gemm& product, const StridedMatrix& b,
                                    float* packed, const Threads& threads) {
   if (plan.dots) return dot_gemm(product, b, threads);
+  const auto columns_of_b = [&](int64_t begin, int64_t end) {
+    return StridedMatrix{b.data + begin * b.column_stride, b.rows, end - begin, b.row_stride,
+                         b.column_stride};
+  };
+  if (plan.slices > 0) {
+    const auto start = [&](int64_t slice) {
+      return std::min(ceil_div(b.columns, panel_width()) * slice / plan.slices * panel_width(), b.columns);
+    };
+    return threads.parallel_for(plan.slices, [&](int64_t slice, int worker) {
+      const StridedMatrix part = columns_of_b(start(slice), start(slice + 1));
+      gemm(columns_from(start(slice), product, pack(part, packed + worker * plan.packed_share)));
+    });
+  }
   const int64_t first = plan.first_packed;
-  if (first > 0) gemm(columns_from(0, product, in_place({b.data, b.rows, first, b.row_stride})), threads);
+  if (first > 0) gemm(columns_from(0, product, in_place(columns_of_b(0, first))), threads);
   if (first == b.columns) return;
-  const StridedMatrix rest{b.data + first, b.rows, b.columns - first, b.row_stride, b.column_stride};
-  gemm(columns_from(first, product, pack(rest, packed, threads)), threads);
+  // A product that one thread computes is best packed by it too.
+  const bool is_shared = Blocking(product.rows, b.columns - first, b.rows, threads.count()).count() > 1;
+  const PackedMatrix rest = pack(columns_of_b(first, b.columns), packed, is_shared ? threads : Threads());
+  gemm(columns_from(first, product, rest), threads);
 }
 
 void Multiplier::multiply_narrow(const Plan& plan, const Frame& frame, const Gemm& product) const {
@@ -148,9 +176,8 @@ void Multiplier::run(const Plan& plan, const Frame& frame, float* c, const Epilo
     if (weights_ && weights_->is_narrow()) return multiply_narrow(plan, frame, one);
     if (weights_) return multiply(plan, frame, columns_from(0, one, (*weights_)[b_index]), threads);
     const float* b = frame.input(kB).data<float>() + b_index * shape.depth * shape.columns;
-    const int64_t share = packed_floats(shape.depth, shape.columns - plan.first_packed);
     multiply_variable(plan, one, b_matrix(b, shape.depth, shape.columns),
-                      frame.workspace<float>(plan.packed_b) + worker * share, threads);
+                      frame.workspace<float>(plan.packed_b) + worker * plan.packed_share, threads);
   };
 
   if (!plan.by_matrix) {

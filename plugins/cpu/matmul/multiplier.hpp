@@ -25,6 +25,9 @@ class Multiplier {
     // there.
     bool dots = false;
     int64_t first_packed = 0;
+    // If not zero, threads take this many slices of its columns, and each packs its own.
+    int64_t slices = 0;
+    int64_t packed_share = 0;  // floats for each thread
     bool pairs = false;
     int64_t widened_columns = 0;  // of narrow weights, at a time; zero if they are read as they are
     size_t transposed_a = 0, packed_b = 0, scaled_a = 0;  // in the workspace

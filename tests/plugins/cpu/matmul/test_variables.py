@@ -9,7 +9,7 @@ from tests.plugins.cpu.arithmetic import each_instruction_set
 from tests.plugins.cpu.patterns import Pattern, check_patterns
 
 # Rows, depth and columns.
-THIN = [
+SIZES = [
     (1, 16, 1),
     (1, 9001, 5),
     (2, 37, 1),
@@ -18,6 +18,8 @@ THIN = [
     (35, 17, 3),
     (17, 200, 15),
     (5, 70, 33),
+    (41, 67, 1171),
+    (50, 300, 16),
     (0, 40, 1),
     (1, 40, 0),
     (2, 0, 1),
@@ -25,10 +27,10 @@ THIN = [
 
 
 @each_instruction_set
-def test_thin_products(tmp_path, env):
+def test_each_way_to_read_b(tmp_path, env):
     rng = np.random.default_rng(0)
     cases = []
-    for (rows, depth, columns), flip in itertools.product(THIN, (0, 1)):
+    for (rows, depth, columns), flip in itertools.product(SIZES, (0, 1)):
         shapes = (rows, depth), (depth, columns), (columns,) if flip else (rows, columns)
         a, b, c = (np.float32(rng.integers(-9, 10, shape)) for shape in shapes)
         if rows > 1 and depth > 0:
