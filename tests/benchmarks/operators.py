@@ -103,6 +103,7 @@ def reductions(size: Size) -> Rows:
     yield Row("ReduceSum, 4 columns", abs(narrow), [0])
     yield Row("ReduceMean, channels", image, [1])
     yield Row("ReduceMean, all but channels", image, [0, 2, 3])
+    yield Row("ReduceMin, small matrices", normal(x.size // 15, 5, 3), [1])
     yield Row("ReduceProd, rows", 1 + x / 100, [1])
     yield from (Row(f"{op}, int64", integers(99, *x.shape), [1]) for op in ("ReduceSum", "ReduceMax"))
     for name, array, axis in ("rows", x, 1), ("columns", x, 0), ("rows of 4", narrow, 1):
@@ -281,6 +282,11 @@ def convolutions(size: Size) -> Rows:
     yield Row("Conv, 3-D", image[None], Weight(other(5, 1, 3, 3, 3)))
     yield Row("Conv, whole rows", image[:, :1].copy(), Weight(other(3 * c, 1, 3, size.image[3])))
     yield Row("ConvTranspose", image, Weight(other(c, 7, 4, 4)), strides=[2, 2])
+    yield Row("ConvTranspose, depthwise", image, Weight(other(c, 1, 4, 4)), strides=[2, 2], group=c)
+    yield Row(
+        "ConvTranspose, overlapping frames", image[:, :, 0].copy(), Weight(other(c, 1, 400)), strides=[160]
+    )
+    yield Row("MaxPool, small planes", normal(1, 2 * size.width, 13, 15), kernel_shape=[2, 2], strides=[2, 2])
     for op in "MaxPool", "AveragePool", "LpPool":
         yield Row(op, image, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])
     yield Row("MaxPool, with indices", image, kernel_shape=[2, 2], strides=[2, 2], outputs=2)

@@ -191,9 +191,9 @@ class Stem final : public ConvAlgorithm {
 const ConvAlgorithm* stem_convolution(const ConvShape& shape) {
   static constexpr Stem kStem;
   const sdk::WindowAxis& width = shape.window.width();
-  // A longer kernel, as over a row of embeddings, tends to leave too few pixels in a row for a tile.
-  const bool suits = shape.is_thin() && shape.window.rank == 2 && width.kernel > 1 && width.kernel <= 16 &&
-                     width.stride <= 2 && width.dilation == 1;
+  // A kernel as wide as the image, as over a row of embeddings, leaves too few pixels in a row for a tile.
+  const bool suits = shape.is_thin() && shape.window.rank == 2 && shape.window.taps() > 1 &&
+                     width.output >= 6 && width.stride <= 2 && width.dilation == 1;
   return suits ? &kStem : nullptr;
 }
 

@@ -14,7 +14,9 @@ namespace {
 void copy_parts(const Parts& layout, RawTensors parts, Tensor whole, bool join, const Threads& threads) {
   if (parts.empty()) return;
   const int64_t row_bytes = layout.ends.back();
-  Tiling(1, layout.rows, row_bytes, 1).for_each(threads, [&](const Tiling::Box& box) {
+  // Long rows of many short parts are cut into tall boxes, or each call would copy only a few bytes.
+  const bool tall = row_bytes > 4096 && row_bytes < 512 * std::ssize(parts);
+  Tiling(1, layout.rows, row_bytes, 1, tall).for_each(threads, [&](const Tiling::Box& box) {
     size_t i = std::ranges::upper_bound(layout.ends, box.columns.begin) - layout.ends.begin();
     for (int64_t column = box.columns.begin; column < box.columns.end; column = layout.ends[i++]) {
       const int64_t first = i == 0 ? 0 : layout.ends[i - 1];

@@ -22,14 +22,22 @@ class GroupNorm {
     frame.threads().parallel_ranges(
         shape.batch * shape.groups, 8192 / length, [&](int64_t begin, int64_t end) {
           dispatch<float, double>(frame.output(0).dtype(), [&]<class T>(T) {
-            for (int64_t i = begin; i < end; ++i) {
-              standardize(Standardization<T>{.input = frame.input(0).data<T>() + i * length,
+            for (int64_t i = begin, count = 1; i < end; i += count) {
+              const Standardization<T> group{.input = frame.input(0).data<T>() + i * length,
                                              .output = frame.output(0).data<T>() + i * length,
                                              .length = length,
                                              .epsilon = rule_.epsilon,
                                              .scale = frame.input(1).data<T>() + i % shape.groups * scales,
                                              .bias = frame.input(2).data<T>() + i % shape.groups * scales,
-                                             .run = length / scales});
+                                             .run = length / scales};
+              if constexpr (std::is_same_v<T, float>) {
+                if (length <= kLongestTogether) {
+                  count = std::min(end - i, shape.groups - i % shape.groups);
+                  standardize_rows(group, count, scales);
+                  continue;
+                }
+              }
+              standardize(group);
             }
           });
         });

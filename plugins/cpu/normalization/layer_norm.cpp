@@ -17,8 +17,6 @@ using enum LayerNormRule::Port;
 
 // Elements that repay handing a task to another thread.
 constexpr int64_t kTaskElements = 8192;
-// Several rows of this length fit in the first-level cache.
-constexpr int64_t kLongestTogether = 384;
 
 // Reads an input as rows, after broadcasting it into the workspace if it is neither one row nor all of them.
 class RowOperand {

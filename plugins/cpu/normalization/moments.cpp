@@ -110,7 +110,7 @@ HWY_FLATTEN Moments standardize_row(const Standardization<T> row) {
 }  // namespace
 
 // Each pass of a row waits for the sums, divisions and root of the one before. Those of several rows overlap.
-HWY_FLATTEN void standardize_float_rows(const Standardization<float> first, int64_t count) {
+HWY_FLATTEN void standardize_float_rows(const Standardization<float> first, int64_t count, int64_t step) {
   constexpr int64_t kTogether = 8;
   for (int64_t begin = 0; begin < count; begin += kTogether) {
     const auto row = [&](int64_t index) HWY_ATTR {
@@ -119,6 +119,8 @@ HWY_FLATTEN void standardize_float_rows(const Standardization<float> first, int6
       moved.input += offset;
       moved.output += offset;
       if (moved.residual) moved.residual += offset;
+      if (moved.scale) moved.scale += (begin + index) * step;
+      if (moved.bias) moved.bias += (begin + index) * step;
       return moved;
     };
     const int64_t rows = std::min(kTogether, count - begin);
@@ -143,8 +145,8 @@ HWY_EXPORT(standardize_floats);
 HWY_EXPORT(standardize_doubles);
 HWY_EXPORT(standardize_float_rows);
 
-void standardize_rows(const Standardization<float>& first, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(standardize_float_rows)(first, count);
+void standardize_rows(const Standardization<float>& first, int64_t count, int64_t step) {
+  HWY_DYNAMIC_DISPATCH(standardize_float_rows)(first, count, step);
 }
 
 Moments standardize(const Standardization<float>& row) {

@@ -31,8 +31,10 @@ struct Standardization {
 Moments standardize(const Standardization<float>& row);
 Moments standardize(const Standardization<double>& row);
 
-// Short rows are faster together. These follow one another in the input, the residual and the output, and
-// share the scale and the bias.
-void standardize_rows(const Standardization<float>& first, int64_t count);
+// Rows up to this length are faster together, as several fit in the first-level cache.
+inline constexpr int64_t kLongestTogether = 384;
+// The rows follow one another in the input, the residual and the output. Their scales and biases are `step`
+// apart.
+void standardize_rows(const Standardization<float>& first, int64_t count, int64_t step = 0);
 
 }  // namespace keel::cpu

@@ -117,6 +117,7 @@ bool is_faster_planar(const ConvShape& shape, Ints output) {
   if (known ? product(output.last(std::min(shape.window.rank, 2))) < kFewestPixels : shape.window.rank < 2)
     return false;
   if (shape.group_inputs() * shape.window.taps() > kMostTerms) return false;
+  if (shape.groups > 1 && has_many_small_planes(output)) return false;
   return shape.group_outputs() <= kFewOutputs ||
          (shape.window.taps() == 1 &&
           shape.group_inputs() * shape.outputs <= kWeightsPerChannel * (shape.inputs + shape.outputs));

@@ -7,6 +7,10 @@
 
 namespace keel::cpu {
 
+// Whether an output is known to have so many channels, of so few pixels, that a planar kernel's work for each
+// would outweigh two changes of layout.
+bool has_many_small_planes(Ints dims);
+
 // Each creates a kernel and returns true, unless two changes of layout should be faster.
 bool add_planar_convolution(ChannelsLast& layout, const ConvPattern& pattern);
 // For float32 nodes that PoolRule::suits_channels_last.

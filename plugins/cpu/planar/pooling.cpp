@@ -116,6 +116,15 @@ class SlidingPool {
 
 }  // namespace
 
+bool has_many_small_planes(Ints dims) {
+  constexpr int64_t kMany = 16;
+  constexpr double kSmall = 200;
+  double pixels = 1;
+  for (size_t axis = 2; axis < dims.size(); ++axis)
+    pixels *= dims[axis] < 0 ? kSmall : static_cast<double>(dims[axis]);
+  return dims.size() > 2 && dims[1] >= kMany && pixels < kSmall;
+}
+
 bool create_planar_pooling(Setup& node) {
   // A large window leaves few pixels for the lanes, and a long sum needs care.
   constexpr int64_t kMostTaps = 256;
@@ -125,8 +134,9 @@ bool create_planar_pooling(Setup& node) {
   }
   double taps = 1;
   for (const int64_t size : node.get_ints("kernel_shape")) taps *= static_cast<double>(size);
-  if (taps <= kMostTaps) node.create<SlidingPool>(node);
-  return taps <= kMostTaps;
+  if (taps > kMostTaps || has_many_small_planes(node.output(0).dims())) return false;
+  node.create<SlidingPool>(node);
+  return true;
 }
 
 }  // namespace keel::cpu

@@ -2,9 +2,11 @@
 // total.
 #include <algorithm>
 #include <deque>
+#include <optional>
 
 #include "cast/convert.hpp"
 #include "movement/plane.hpp"
+#include "movement/strided_copy.hpp"
 #include "operator.hpp"
 #include "reduction/schedule.hpp"
 
@@ -47,6 +49,23 @@ Total neutral(Fold fold, DType dtype) {
   }
 }
 
+// Many small matrices, each folded down its columns, are faster side by side as one. If `axes` are such, this
+// changes them to match the returned order of the input.
+std::optional<Walk> join_small_matrices(ReducedAxes& axes) {
+  constexpr int64_t kFewestMatrices = 16, kMostColumns = 15, kMostElements = 128;
+  if (axes.dims.size() != 3 || axes.last_is_reduced) return std::nullopt;
+  const int64_t count = axes.dims[0], rows = axes.dims[1], columns = axes.dims[2];
+  if (count < kFewestMatrices || rows < 2 || columns < 2 || columns > kMostColumns ||
+      rows * columns > kMostElements)
+    return std::nullopt;
+  Walk walk;
+  walk.nest(rows, columns);
+  walk.nest(count, rows * columns);
+  walk.nest(columns, 1);
+  axes.dims = {rows, count * columns};
+  return walk;
+}
+
 // Any input but float32 is first converted to the type of the totals: double, int64_t or uint64_t.
 template <class Total>
 class Reduce {
@@ -61,12 +80,18 @@ class Reduce {
   struct Plan {
     Schedule schedule;
     FoldLoops loops, exponentials;
-    size_t converted, shared;  // in the workspace
+    std::optional<StridedCopy> reorder;
+    size_t converted, reordered, shared;  // in the workspace
   };
 
   Plan prepare(Shapes& shapes) const {
-    Plan plan{
-        Schedule(rule_.prepare(shapes), op_.finish != Finish::kIndex && op_.finish != Finish::kLogSumExp)};
+    ReducedAxes axes = rule_.prepare(shapes);
+    const std::optional<Walk> walk = join_small_matrices(axes);
+    Plan plan{Schedule(axes, op_.finish != Finish::kIndex && op_.finish != Finish::kLogSumExp)};
+    if (walk) {
+      plan.reorder.emplace(shapes, *walk, size_of(folded_));
+      plan.reordered = shapes.add_workspace(shapes.input(0).count() * size_of(folded_));
+    }
     const Schedule& schedule = plan.schedule;
     require(op_.finish != Finish::kIndex || schedule.terms() > 0 || schedule.outputs() == 0,
             "the axis is empty, so it has no index to give");
@@ -85,6 +110,11 @@ class Reduce {
       convert_in_parallel(frame.threads(), dtype_, input, folded_, frame.workspace(plan.converted),
                           frame.input(0).count());
       input = frame.workspace(plan.converted);
+    }
+    if (plan.reorder) {
+      plan.reorder->run(static_cast<const std::byte*>(input), frame.workspace<std::byte>(plan.reordered),
+                        frame.threads());
+      input = frame.workspace(plan.reordered);
     }
     frame.threads().parallel_ranges(schedule.task_count(), schedule.grain(), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) run_task(plan, schedule.task(i), input, frame);

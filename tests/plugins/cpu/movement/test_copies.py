@@ -66,6 +66,10 @@ def parts(rng):
         pieces = np.split(x, np.sort(rng.integers(0, x.shape[axis] + 1, rng.integers(5))), axis)
         yield case("Concat", pieces, [x], axis=axis)
         yield case("Split", [x, i64(*(piece.shape[axis] for piece in pieces))], pieces, axis=axis)
+    x = rng.standard_normal((71, 1500), np.float32)
+    pieces = np.split(x, np.sort(rng.integers(0, 1501, 60)), 1)
+    yield case("Concat", pieces, [x], axis=1)
+    yield case("Split", [x, i64(*(piece.shape[1] for piece in pieces))], pieces, axis=1)
 
 
 def pads(rng):

@@ -108,6 +108,12 @@ def test_short_rows_are_standardized_apart(tmp_path, env):
             y, rms = standardized(x, 1) * s + b, standardized(x, 1, centered=False) * s
         cases.append(close(f"layer {length}", node_model("LayerNormalization", [x, s, b]), [x, s, b], [y]))
         cases.append(close(f"rms {length}", node_model("RMSNormalization", [x, s], opset=23), [x, s], [rms]))
+    for groups in 22, 11:
+        x, s, b = (random.standard_normal(shape, np.float32) for shape in [(45, 22, 19), 22, 22])
+        x[1, 2, 0] = np.nan
+        y = standardized(x.reshape(45, groups, -1), 2).reshape(x.shape) * s[:, None] + b[:, None]
+        model = node_model("GroupNormalization", [x, s, b], num_groups=groups)
+        cases.append(close(f"{groups} groups", model, [x, s, b], [y]))
     check(tmp_path, cases, "--threads", "2", env=env)
 
 

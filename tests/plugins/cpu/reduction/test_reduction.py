@@ -189,3 +189,14 @@ def test_cumulative(tmp_path):
                     )
                 )
     check(tmp_path, cases)
+
+
+def test_many_small_matrices(tmp_path):
+    rng = np.random.default_rng(13)
+    cases = []
+    for shape in (16, 2, 2), (3001, 5, 3), (40, 8, 15):
+        for dtype in map(np.dtype, ("float32", "float64", "int32")):
+            x = sample(rng, dtype, *shape)
+            cases += [reduce("ReduceMin", x, [1]), arg("ArgMax", x, 1, 0), arg("ArgMin", x, 1, 1)]
+            cases.append(reduce("ReduceMean", abs(sample(rng, dtype, *shape, edges=False)), [1]))
+    check(tmp_path, cases, "--threads", "2")
