@@ -194,8 +194,9 @@ HWY_EXPORT(multiply_one_row);
 HWY_EXPORT(expand_panel);
 
 bool subnormals_pay() {
-  // Measured on Zen 4, where it takes a fifth off a product. Intel's cores take a microcode assist for each.
-  return core() == Core::kZen4;
+  // It takes a fifth off a product on Zen 4, and a tenth on Zen 5. Intel's cores take a microcode assist for
+  // each.
+  return core() != Core::kOther;
 }
 
 bool condition_row(const BlockWeights& b, const float* a, float* conditioned) {
