@@ -18,7 +18,8 @@ Dims spatial_axes(const Graph& graph, Node node) {
   Dims axes = given ? graph.constant(given).tensor().ints() : Dims(node.get_ints("axes"));
   for (int64_t& axis : axes) {
     if (axis < 0) axis += rank;
-    if (axis < 2 || axis-- >= rank) return {};
+    if (axis < 2 || axis >= rank) return {};
+    --axis;
   }
   return axes;
 }
