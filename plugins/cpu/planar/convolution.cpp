@@ -36,7 +36,8 @@ class PlanarConvolution {
   struct Plan {
     ConvShape shape;
     Patches patches;
-    int64_t floats;  // of workspace for each thread: results and patches
+    int64_t floats;             // of workspace for each thread: results and patches
+    std::span<int64_t> planes;  // if it is pointwise: where each channel starts in the input
   };
 
   Plan prepare(Shapes& shapes) const {
@@ -53,6 +54,13 @@ class PlanarConvolution {
     plan.patches = {shapes, shape.window, shape.group_inputs()};
     plan.floats = kMostFilters * plan.patches.plane_floats() + plan.patches.patch_floats();
     shapes.add_workspace(shapes.thread_count() * plan.floats * sizeof(float));
+    const auto is_pointwise = [](const WindowAxis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.output == axis.input;
+    };
+    if (std::ranges::all_of(shape.window.axes, is_pointwise)) {
+      plan.planes = shapes.allocate<int64_t>(shape.group_inputs());
+      for (int64_t c = 0; c < shape.group_inputs(); ++c) plan.planes[c] = c * shape.window.input_size();
+    }
     return plan;
   }
 
@@ -79,18 +87,23 @@ class PlanarConvolution {
     const Patches& patches = plan.patches;
     const int64_t stride = patches.plane_floats(), outputs = shape.group_outputs();
     float* const patch = results + kMostFilters * stride;
-    patches.fill(box,
-                 frame.input(kInput).data<float>() + group * shape.group_inputs() * shape.window.input_size(),
-                 0, patch);
-    const PatchTaps taps{patch, patches.offsets(), patches.places(box)};
+    const float* input =
+        frame.input(kInput).data<float>() + group * shape.group_inputs() * shape.window.input_size();
+    const int64_t pixels = shape.window.output_size();
+    const bool dense = patches.is_dense(box);
+    PatchTaps taps{patch, patches.offsets(), patches.places(box)};
+    // A pointwise layer's patches lie in the input, but the loops read a little past them.
+    if (dense && !plan.planes.empty() && patches.start(box) + taps.places + Patches::kSlack <= pixels) {
+      taps = {input + patches.start(box), plan.planes, taps.places};
+    } else {
+      patches.fill(box, input, 0, patch);
+    }
     // Filters are dealt out evenly, as a tile of one or two waits for its loads.
     const int64_t tiles = ceil_div(outputs, kMostFilters);
     for (int64_t tile = 0; tile < tiles; ++tile) {
       const int64_t first = outputs * tile / tiles, count = outputs * (tile + 1) / tiles - first;
       const int64_t filter = group % shape.groups * outputs + first;
-      const int64_t pixels = shape.window.output_size();
       float* const output = frame.output(0).data<float>() + (group * outputs + first) * pixels;
-      const bool dense = patches.is_dense(box);
       float* const to = dense ? output + patches.start(box) : results;
       const int64_t to_stride = dense ? pixels : stride;
       weigh_taps(taps, {&weights_[filter * taps.offsets.size()], &biases_[filter], count}, to, to_stride);

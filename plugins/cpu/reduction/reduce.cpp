@@ -52,11 +52,10 @@ Total neutral(Fold fold, DType dtype) {
 // Many small matrices, each folded down its columns, are faster side by side as one. If `axes` are such, this
 // changes them to match the returned order of the input.
 std::optional<Walk> join_small_matrices(ReducedAxes& axes) {
-  constexpr int64_t kFewestMatrices = 16, kMostColumns = 15, kMostElements = 128;
+  constexpr int64_t kFewestMatrices = 16, kMostElements = 256;
   if (axes.dims.size() != 3 || axes.last_is_reduced) return std::nullopt;
   const int64_t count = axes.dims[0], rows = axes.dims[1], columns = axes.dims[2];
-  if (count < kFewestMatrices || rows < 2 || columns < 2 || columns > kMostColumns ||
-      rows * columns > kMostElements)
+  if (count < kFewestMatrices || rows < 2 || columns < 2 || rows * columns > kMostElements)
     return std::nullopt;
   Walk walk;
   walk.nest(rows, columns);

@@ -194,7 +194,7 @@ def test_cumulative(tmp_path):
 def test_many_small_matrices(tmp_path):
     rng = np.random.default_rng(13)
     cases = []
-    for shape in (16, 2, 2), (3001, 5, 3), (40, 8, 15):
+    for shape in (16, 2, 2), (3001, 5, 3), (40, 4, 64):
         for dtype in map(np.dtype, ("float32", "float64", "int32")):
             x = sample(rng, dtype, *shape)
             cases += [reduce("ReduceMin", x, [1]), arg("ArgMax", x, 1, 0), arg("ArgMin", x, 1, 1)]
