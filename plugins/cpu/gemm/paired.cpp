@@ -55,7 +55,12 @@ constexpr auto make_kernels(std::index_sequence<kIndex...>) {
 template <bool kShares>
 constexpr auto kKernels = make_kernels<kShares>(std::make_index_sequence<kPairedRows * kPairedVectors>());
 
-const auto& kernels() { return core() == Core::kZen4 ? kKernels<HWY_TARGET != HWY_AVX3> : kKernels<true>; }
+const auto& kernels() {
+#if HWY_TARGET == HWY_AVX3
+  if (core() == Core::kZen4) return kKernels<false>;
+#endif
+  return kKernels<true>;
+}
 
 // The task that a worker is likely to start with. Only prefetches rely on it.
 int64_t share_start(int64_t tasks, int threads, int worker) {
