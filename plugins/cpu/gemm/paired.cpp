@@ -80,6 +80,23 @@ HWY_INLINE void copy_pieces(const float* const* pieces, int64_t stride, int64_t 
   }
 }
 
+// An ordinary product, on a dense copy of what `input` describes.
+void multiply_few_rows(Gemm product, const PairedInput& input, float* copy, const sdk::Threads& threads) {
+  if (!input.finder && !input.factors) return gemm(product, threads);
+  const int64_t depth = product.b.rows;
+  const RowPieces a = input.finder ? input.finder->find({0, product.rows}, 0) : RowPieces();
+  for (int64_t row = 0; row < product.rows; ++row) {
+    const float* const whole = product.a + row * product.a_stride;
+    float* const to = copy + row * depth;
+    copy_pieces(a.pointers ? a.pointers + row : &whole, product.rows, depth / a.count, 0, depth, to);
+    for (int64_t k = 0; input.factors && k < depth; k += kLanes)
+      store(hn::Mul(load(to + k, depth - k), load(input.factors + k, depth - k)), to + k, depth - k);
+  }
+  product.a = copy;
+  product.a_stride = depth;
+  gemm(product, threads);
+}
+
 class Band {
  public:
   Band(const Gemm& product, const float* weights, int64_t first_row, int64_t rows, ScaledRow* scaled)
@@ -203,6 +220,8 @@ int64_t workspace_bytes(int64_t rows, int64_t depth, int threads) {
 void multiply_paired(const Gemm& product, const float* weights, const PackedMatrix& next, void* workspace,
                      const sdk::Threads& threads, const PairedInput& input) {
   const int64_t rows = product.rows, columns = product.b.columns;
+  if (rows < kFewestPairedRows)
+    return multiply_few_rows(product, input, static_cast<float*>(workspace), threads);
   const bool is_small =
       product.b.rows * columns <= kCachedWeights && rows >= threads.count() * kFewestBandRows;
   const int64_t bands = band_count(rows, is_small ? kLowBandRows : kMostBandRows, threads.count());

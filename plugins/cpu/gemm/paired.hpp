@@ -65,7 +65,7 @@ struct PairedInput {
 };
 
 // As gemm(). Rows of A that cannot be scaled, such as those with an infinity, are multiplied in the ordinary
-// way, with their neighbours.
+// way, with their neighbours. So are fewer than kFewestPairedRows.
 // It ends by prefetching the start of `next`, unless that is empty; it never reads it.
 void paired_gemm(const Gemm& product, const float* paired_weights, const PackedMatrix& next, void* workspace,
                  const sdk::Threads& threads, const PairedInput& input = {});
