@@ -35,17 +35,19 @@ HWY_INLINE void add(const float* a, const float* b, float* to, int64_t count) {
   }
 }
 
-HWY_INLINE void add_products(const float* a, const float* b, float* to, int64_t count) {
+// `to` has room for whole vectors up to `room`.
+HWY_INLINE void add_products(const float* a, const float* b, float* to, int64_t count, int64_t room) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    const int64_t lanes = count - i;
-    store(hn::MulAdd(load(a + i, lanes), load(b + i, lanes), load(to + i, lanes)), to + i, lanes);
+    const Floats sum = hn::MulAdd(load(a + i, count - i), load(b + i, count - i), load(to + i, room - i));
+    store(sum, to + i, room - i);
   }
 }
 
-// Adds what a line of the input gives, by the row of taps from `first_tap`, to pixels [begin, end) of the
-// output line at `output`. The workspace holds the terms, as [input pixel][group][tap][channel].
+// Adds what a line of the input gives, by the row of taps from `first_tap`, to pixels [begin, end) of an
+// output line, whose sums are `pitch` apart. The workspace holds the terms, as [input
+// pixel][group][tap][channel].
 HWY_INLINE void add_line(const ConvShape& shape, const ConvCall& call, int64_t line, int64_t first_tap,
-                         int64_t begin, int64_t end, float* output) {
+                         int64_t begin, int64_t end, float* sums, int64_t pitch) {
   const sdk::WindowAxis width = shape.window.width();
   const int64_t channels = shape.group_outputs(), taps = shape.window.taps();
   // Then the terms of neighbouring taps follow one another, as their pixels do.
@@ -59,10 +61,10 @@ HWY_INLINE void add_line(const ConvShape& shape, const ConvCall& call, int64_t l
         sdk::WindowAxis{.input = end - begin, .kernel = width.kernel, .dilation = width.dilation}
             .taps_on_input(width.origin(x) - begin);
     for (int64_t k = k_begin, count = dense ? k_end - k_begin : 1; k < k_end; k += count) {
-      float* const to = output + (width.origin(x) + k * width.dilation) * shape.outputs;
+      float* const to = sums + (width.origin(x) + k * width.dilation - begin) * pitch;
       if (depthwise) {
         add_products(call.input + source * shape.inputs, call.packed + (first_tap + k) * shape.inputs, to,
-                     shape.inputs);
+                     shape.inputs, pitch);
         continue;
       }
       for (int64_t group = 0; group < shape.groups; ++group) {
@@ -81,21 +83,28 @@ void gather_terms(const ConvShape& shape, const ConvCall& call, int64_t begin, i
   const sdk::WindowAxis& depth = shape.window.depth();
   const sdk::WindowAxis& height = shape.window.height();
   const sdk::WindowAxis& width = shape.window.width();
+  // A partial vector that was just stored is slow to load, so short pixels are padded while they are summed.
+  HWY_ALIGN float padded[kRunFloats];
+  const bool pads = is_depthwise(shape) && shape.outputs % kLanes != 0 && shape.outputs < kRunFloats;
+  const int64_t channels = shape.outputs, pitch = pads ? round_up(channels, kLanes) : channels;
+  if (pads) std::fill_n(padded, kRunFloats, 0);
   for (int64_t run = 0; begin < end; begin += run) {
     const int64_t line = begin / width.output, x = begin % width.output;
     const int64_t slice = line / height.output;
-    run = std::min({end - begin, width.output - x, ceil_div(kRunFloats, shape.outputs)});
-    for (int64_t at = begin * shape.outputs; at < (begin + run) * shape.outputs; at += shape.outputs)
-      add(call.bias, call.residual ? call.residual + at : nullptr, call.output + at, shape.outputs);
+    run = std::min({end - begin, width.output - x, std::max<int64_t>(kRunFloats / pitch, 1)});
+    float* const output = call.output + begin * channels;
+    float* const sums = pads ? padded : output;
+    for (int64_t i = 0; i < run; ++i)
+      add(call.bias, call.residual ? call.residual + (begin + i) * channels : nullptr, sums + i * pitch,
+          channels);
     for_each_source(depth, slice % depth.output, [&](int64_t z, int64_t kz) HWY_ATTR {
       for_each_source(height, line % height.output, [&](int64_t y, int64_t ky) HWY_ATTR {
         add_line(shape, call, (slice / depth.output * depth.input + z) * height.input + y,
-                 (kz * height.kernel + ky) * width.kernel, x, x + run,
-                 call.output + (begin - x) * shape.outputs);
+                 (kz * height.kernel + ky) * width.kernel, x, x + run, sums, pitch);
       });
     });
-    float* const first = call.output + begin * shape.outputs;
-    activate(call.activation, first, first, run * shape.outputs);
+    for (int64_t i = 0; pads && i < run; ++i) add(sums + i * pitch, nullptr, output + i * channels, channels);
+    activate(call.activation, output, output, run * channels);
   }
 }
 
