@@ -104,6 +104,7 @@ def reductions(size: Size) -> Rows:
     yield Row("ReduceMean, channels", image, [1])
     yield Row("ReduceMean, all but channels", image, [0, 2, 3])
     yield Row("ReduceMin, small matrices", normal(x.size // 15, 5, 3), [1])
+    yield Row("ReduceMax, rows of 20", normal(x.size // 20, 20), [1])
     yield Row("ReduceProd, rows", 1 + x / 100, [1])
     yield from (Row(f"{op}, int64", integers(99, *x.shape), [1]) for op in ("ReduceSum", "ReduceMax"))
     for name, array, axis in ("rows", x, 1), ("columns", x, 0), ("rows of 4", narrow, 1):
@@ -145,6 +146,7 @@ def movement(size: Size) -> Rows:
         yield Row(f"Transpose, {order}", image, perm=list(map(int, order)))
     yield Row("Transpose, from 3 channels", narrow)
     yield Row("Transpose, to 3 channels", narrow.T.copy())
+    yield Row("Transpose, small matrices", normal(x.size // 16, 4, 4), perm=[0, 2, 1])
     yield Row("Concat, rows", x, x, axis=0)
     yield Row("Concat, columns", x, x, axis=1)
     yield Row("Concat, rows of 3", narrow, narrow, axis=1)
@@ -257,6 +259,8 @@ def products(size: Size) -> Rows:
     yield Row("MatMul", x, w)
     yield Row("MatMul, one row", x[:1], w)
     yield Row("MatMul, one column", w, other(3 * n, 1))
+    yield Row("MatMul, points of 3", normal(n * n, 3), Weight(other(3, 3)))
+    yield Row("MatMul, a batch of rows", normal(n, 1, 64), other(n, 64, 50))
     yield Row("MatMul, a batch of small ones", normal(9 * n, 5, 7), other(9 * n, 7, 3))
     yield from (
         Row(f"MatMul, {t}", (x * 3).astype(t), (w * 3).astype(t), limit=HALF)
@@ -278,6 +282,8 @@ def convolutions(size: Size) -> Rows:
     yield Row("Conv, dilated", image, Weight(other(c, c, 3, 3)), dilations=[2, 2])
     yield Row("Conv, 5 groups", image, Weight(other(c, c // 5, 3, 3)), group=5)
     yield Row("Conv, depthwise", image, Weight(other(c, 1, 3, 3)), group=c)
+    planes = normal(1, 2 * size.width, 7, 9)
+    yield Row("Conv, small planes", planes, Weight(other(2 * size.width, 1, 3, 3)), group=2 * size.width)
     yield Row("Conv, 1-D", image.reshape(1, c, -1), Weight(other(c, c, 7)))
     yield Row("Conv, 3-D", image[None], Weight(other(5, 1, 3, 3, 3)))
     yield Row("Conv, whole rows", image[:, :1].copy(), Weight(other(3 * c, 1, 3, size.image[3])))
@@ -289,6 +295,7 @@ def convolutions(size: Size) -> Rows:
     yield Row("MaxPool, small planes", normal(1, 2 * size.width, 13, 15), kernel_shape=[2, 2], strides=[2, 2])
     for op in "MaxPool", "AveragePool", "LpPool":
         yield Row(op, image, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])
+    yield Row("MaxPool, 13x13", image, kernel_shape=[13, 13], pads=[6] * 4)
     yield Row("MaxPool, with indices", image, kernel_shape=[2, 2], strides=[2, 2], outputs=2)
     yield from (Row(op, image) for op in ("GlobalAveragePool", "GlobalMaxPool"))
 

@@ -58,6 +58,15 @@ void StridedCopy::copy_box(const std::byte* from, std::byte* to, const Tiling::B
     source += counters[i] * outer_[i].from;
     target += counters[i] * outer_[i].to;
   }
+  // Many tiny planes are faster a row of each at a time.
+  if (outer_.size() == 1 && box.rows.size() * box.columns.size() <= 32 &&
+      box.planes.size() > 4 * box.rows.size()) {
+    for (int64_t row = 0; row < box.rows.size(); ++row, source += rows_.from, target += rows_.to) {
+      copy_plane(from + source, to + target, unit_, {box.planes.size(), outer_[0].from, outer_[0].to},
+                 {box.columns.size(), columns_.from, columns_.to});
+    }
+    return;
+  }
   for (int64_t plane = box.planes.begin; plane < box.planes.end; ++plane) {
     copy_plane(from + source, to + target, unit_, {box.rows.size(), rows_.from, rows_.to},
                {box.columns.size(), columns_.from, columns_.to});

@@ -37,6 +37,9 @@ class Patches {
   // Of each channel's taps, in the order of a filter's weights.
   std::span<const int64_t> offsets() const { return offsets_; }
 
+  // Whether every row of a window's taps is the first row, moved down within the same planes.
+  bool is_separable() const { return window_.depth().kernel == 1 && down_.phases == 1; }
+
   // `input` is the first of the channels.
   void fill(const Box& box, const float* input, float padding, float* patches) const;
   // Where a box starts in its output channel, and whether its places are then its very pixels.

@@ -59,14 +59,21 @@ class SlidingPool {
   struct Plan {
     Patches patches;
     int64_t channels;  // of the whole batch
-    int64_t floats;    // of workspace for each thread: results, divisors and a patch
+    int64_t floats;    // of workspace for each thread: results, divisors, pooled rows and a patch
+    // If rows are pooled first, and then columns: the offsets of a column's taps.
+    std::span<int64_t> column;
   };
 
   Plan prepare(Shapes& shapes) const {
     const PoolShape shape = state_output(rule_, shapes);
     if (shape.batch * shape.channels * shape.window.output_size() == 0) return {};
     Plan plan{{shapes, shape.window, 1}, shape.batch * shape.channels};
-    plan.floats = 2 * plan.patches.plane_floats() + plan.patches.patch_floats();
+    const int64_t height = shape.window.height().kernel, width = shape.window.width().kernel;
+    if (plan.patches.is_separable() && height * width > 2 * (height + width)) {
+      plan.column = shapes.allocate<int64_t>(height);
+      for (int64_t y = 0; y < height; ++y) plan.column[y] = plan.patches.offsets()[y * width];
+    }
+    plan.floats = 3 * plan.patches.plane_floats() + plan.patches.patch_floats();
     shapes.add_workspace(shapes.thread_count() * plan.floats * sizeof(float));
     return plan;
   }
@@ -81,7 +88,8 @@ class SlidingPool {
     frame.threads().parallel_for(ceil_div(plan.channels, step) * boxes, [&](int64_t task, int worker) {
       float* const results = frame.workspace<float>() + worker * plan.floats;
       float* const divisors = results + patches.plane_floats();
-      float* const patch = divisors + patches.plane_floats();
+      float* const rows = divisors + patches.plane_floats();
+      float* const patch = rows + patches.plane_floats();
       const Patches::Box box = patches.box(task % boxes);
       const PatchTaps taps{patch, patches.offsets(), patches.places(box)};
       if (!is_max) count_taps(patches, box, divisors);
@@ -89,7 +97,12 @@ class SlidingPool {
       for (int64_t channel = first; channel < std::min(first + step, plan.channels); ++channel) {
         patches.fill(box, frame.input(0).data<float>() + channel * window.input_size(),
                      is_max ? -INFINITY : 0, patch);
-        is_max ? max_of_taps(taps, results) : mean_of_taps(taps, divisors, results);
+        if (!plan.column.empty()) {
+          pool_taps({patch, taps.offsets.first(window.width().kernel), taps.places + plan.column.back()},
+                    is_max, nullptr, rows);
+        }
+        pool_taps(plan.column.empty() ? taps : PatchTaps{rows, plan.column, taps.places}, is_max, divisors,
+                  results);
         patches.write(box, results, frame.output(0).data<float>() + channel * window.output_size());
       }
     });

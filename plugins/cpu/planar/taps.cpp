@@ -70,7 +70,7 @@ HWY_INLINE void pool_tile(const PatchTaps& taps, int64_t place, const float* div
   }
   HWY_UNROLL(4)
   for (int v = 0; v < kVectors; ++v, place += kLanes)
-    store(kMax ? totals[v] : hn::Div(totals[v], load(divisors + place)), results + place);
+    store(kMax || !divisors ? totals[v] : hn::Div(totals[v], load(divisors + place)), results + place);
 }
 
 template <bool kMax>
@@ -87,8 +87,8 @@ void weigh(const PatchTaps& taps, const Filters& filters, float* results, int64_
   weigh_places<kMostFilters>(taps, filters, results, stride);
 }
 
-void pool_taps(const PatchTaps& taps, const float* divisors, float* results) {
-  divisors ? pool_places<false>(taps, divisors, results) : pool_places<true>(taps, divisors, results);
+void pool(const PatchTaps& taps, bool is_max, const float* divisors, float* results) {
+  is_max ? pool_places<true>(taps, divisors, results) : pool_places<false>(taps, divisors, results);
 }
 
 }  // namespace keel::cpu::HWY_NAMESPACE
@@ -98,18 +98,14 @@ HWY_AFTER_NAMESPACE();
 namespace keel::cpu {
 
 HWY_EXPORT(weigh);
-HWY_EXPORT(pool_taps);
+HWY_EXPORT(pool);
 
 void weigh_taps(const PatchTaps& taps, const Filters& filters, float* results, int64_t stride) {
   HWY_DYNAMIC_DISPATCH(weigh)(taps, filters, results, stride);
 }
 
-void max_of_taps(const PatchTaps& taps, float* results) {
-  HWY_DYNAMIC_DISPATCH(pool_taps)(taps, nullptr, results);
-}
-
-void mean_of_taps(const PatchTaps& taps, const float* divisors, float* results) {
-  HWY_DYNAMIC_DISPATCH(pool_taps)(taps, divisors, results);
+void pool_taps(const PatchTaps& taps, bool is_max, const float* divisors, float* results) {
+  HWY_DYNAMIC_DISPATCH(pool)(taps, is_max, divisors, results);
 }
 
 }  // namespace keel::cpu

@@ -24,8 +24,7 @@ struct Filters {
 
 // Each filter's results start `stride` floats after those of the one before. Only `places` are written.
 void weigh_taps(const PatchTaps& taps, const Filters& filters, float* results, int64_t stride);
-// A NaN among the taps is their maximum.
-void max_of_taps(const PatchTaps& taps, float* results);
-void mean_of_taps(const PatchTaps& taps, const float* divisors, float* results);
+// The maximum of the taps, which a NaN is; or else their sum, over each place's divisor if there are any.
+void pool_taps(const PatchTaps& taps, bool is_max, const float* divisors, float* results);
 
 }  // namespace keel::cpu

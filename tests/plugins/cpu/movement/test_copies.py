@@ -38,6 +38,8 @@ def padded(x, pads, mode, value=None, axes=None):
 def transposes(rng):
     for x in samples(rng, "Transpose", 60, least_rank=2):
         yield transposed(x, rng.permutation(x.ndim))
+    for sides, dtype in ((4, 4), np.float32), ((2, 3), np.uint8), ((7, 3), np.int64), ((3, 9), np.float32):
+        yield transposed(rng.integers(0, 99, (3001, *sides)).astype(dtype), np.array([0, 2, 1]))
 
 
 def slices(rng):
