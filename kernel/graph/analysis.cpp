@@ -161,7 +161,7 @@ void Analysis::visit(Node node) {
   if (standard && !node.keep && (remove_identity(node) || merge_duplicate(node))) return;
   explained(where, [&] {
     if (standard) return infer(node);
-    operators_.infer_custom(graph_, node);
+    if (!operators_.infer_custom(graph_, node)) check_not_premature(node);
   });
 
   if (node.has_function && expansions_.contains(node.serial)) {
@@ -187,6 +187,7 @@ bool Analysis::check_schema(Node& node) {
   node.outputs.resize(twin.outputs.size());
   if (twin.attributes.attributes().size() > node.attributes.attributes().size())
     node.attributes = twin.attributes;
+  node.opset = twin.opset;
   node.version = twin.version;
   node.pure = twin.pure;
   node.has_function = twin.has_function;

@@ -96,6 +96,10 @@ int newest_opset(const std::string& domain) {
 }
 
 bool apply_schema(Node& node) {
+  // ONNX Runtime had these before ONNX did, with the same meaning, and writes the first into the files it
+  // optimises.
+  if (node.is("LayerNormalization")) node.opset = std::max(node.opset, 17);
+  if (node.is("ThresholdedRelu")) node.opset = std::max(node.opset, 10);
   const onnx::OpSchema* schema = find_schema(node.op_type, node.opset, node.domain);
   node.version = schema ? schema->since_version() : node.opset;
   if (!schema) return false;
@@ -137,6 +141,13 @@ bool apply_schema(Node& node) {
   if (node.is("Dropout")) node.pure = node.version >= 7 && node.input(2) == kNoEdge;
   node.has_function = schema->HasFunction() || schema->HasContextDependentFunction();
   return true;
+}
+
+void check_not_premature(const Node& node) {
+  for (int opset = std::max(node.opset, 1); opset <= newest_opset(node.domain); ++opset) {
+    if (find_schema(node.op_type, opset, node.domain))
+      invalid_model("the model's opset is ", node.opset, ", but this operator came with opset ", opset);
+  }
 }
 
 std::vector<int> infer_types(Graph& graph, const Node& node) {

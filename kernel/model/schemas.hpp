@@ -12,6 +12,10 @@ int newest_opset(const std::string& domain);
 // `has_function`. False if ONNX has no such operator.
 bool apply_schema(Node& node);
 
+// For a node that has no schema: fails if ONNX has its operator in a later opset, whose kernels would run it
+// unchecked.
+void check_not_premature(const Node& node);
+
 // Checks the types of the node's inputs and sets those of its outputs. Returns the outputs' ranks, or -1.
 std::vector<int> infer_types(Graph& graph, const Node& node);
 

@@ -310,7 +310,9 @@ void fuse_siblings(Builder& builder) {
     const Edge a = first.input(kA);
     std::vector<Node> nodes;
     for (size_t i = 0; i < a.reader_count() && nodes.size() < kMostParts; ++i) {
-      if (joins(builder, first, a.reader(i))) nodes.push_back(a.reader(i));
+      // A node may read A twice.
+      if (joins(builder, first, a.reader(i)) && std::ranges::count(nodes, a.reader(i)) == 0)
+        nodes.push_back(a.reader(i));
     }
     if (nodes.size() < 2) continue;
     Setup setup(builder, "MatMulNBits", nodes);

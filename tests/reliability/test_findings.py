@@ -1,0 +1,33 @@
+"""What the fuzzers and the sanitizers have found. Under `./dev sanitize`, undefined behaviour fails these too."""
+
+import numpy as np
+
+from tests.cases import Case, check
+
+X = np.float32([[1, 2, 4]])
+MICROSOFT = '<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]> g'
+
+
+def test_an_operator_from_a_later_opset_is_checked(tmp_path):
+    norm = "(float[1,3] x) => (float[1,3] y) <float[3] s = {1,2,3}> { y = LayerNormalization(x, %s) }"
+    check(
+        tmp_path,
+        [
+            Case(
+                "wrong type",
+                "(float[1,3] x) => (string[?,?,?] y, int64[1,3] n) { y, n = StringSplit(x) }",
+                [X],
+                opset=7,
+                error="the model's opset is 7, but this operator came with opset 20",
+            ),
+            Case("as ONNX Runtime writes it", norm % "s", [X], opset=12),
+            Case("and without its scale", norm % '""', [X], opset=12, error="input 1"),
+        ],
+    )
+
+
+def test_a_node_that_reads_a_value_twice_is_one_reader(tmp_path):
+    text = f"""{MICROSOFT} (float[1,3] x) => (float[16] y)
+        <float[16] a = {{{"1," * 15}1}}, uint8[16,1,8] b = {{{"153," * 127}153}}> {{
+        y = com.microsoft.MatMulNBits<K=16, N=16, bits=4, block_size=16>(a, b, s, "", "", a)  s = Neg(a) }}"""
+    check(tmp_path, [Case("A is the bias", text, [X], [np.full(16, -15, np.float32)])])
