@@ -231,8 +231,9 @@ void gather_nd(Inference& n) {
   const DimList& data = n.shape(0);
   DimList dims = n.shape(1);
   expect(!dims.empty() && dims.back().is_constant());
-  const int64_t used = n.get_int("batch_dims", 0) + dims.back().value;
-  expect(used >= 0 && used <= std::ssize(data));
+  const int64_t batch = n.get_int("batch_dims", 0);
+  expect(batch >= 0 && dims.back().value >= 0 && dims.back().value <= std::ssize(data) - batch);
+  const int64_t used = batch + dims.back().value;
   dims.pop_back();
   dims.insert(dims.end(), data.begin() + used, data.end());
   n.set_shape(dims);

@@ -182,7 +182,7 @@ void Context::begin(const keel_run_options* options) {
 bool Context::is_late() const { return now_ns() - start_ns_ >= options_.timeout_ns; }
 
 std::string Context::cancellation() const {
-  if (*cancel_ != 0 || options_.timeout_ns == 0) return "the run was cancelled";
+  if (is_flagged() || options_.timeout_ns == 0) return "the run was cancelled";
   return text("the run was cancelled at its timeout of ", static_cast<double>(options_.timeout_ns) / 1e9,
               " s");
 }

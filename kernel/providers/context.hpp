@@ -74,7 +74,7 @@ class Context {
   // ---- The life of a run
 
   void begin(const keel_run_options* options);
-  bool cancelled() const { return *cancel_ != 0 || (options_.timeout_ns > 0 && is_late()); }
+  bool cancelled() const { return is_flagged() || (options_.timeout_ns > 0 && is_late()); }
   // Why cancelled() is true.
   std::string cancellation() const;
   void check_cancelled() const {
@@ -117,6 +117,10 @@ class Context {
   };
 
  private:
+  // Another thread sets the flag.
+  bool is_flagged() const {
+    return std::atomic_ref(*const_cast<int32_t*>(cancel_)).load(std::memory_order_relaxed) != 0;
+  }
   bool is_late() const;
   Lane& add_lane(Provider& provider);
   Device* find_device(Space space);

@@ -63,7 +63,7 @@ void multiply_pass(const Gemm& product, const Block& block, int64_t begin, int64
     tile.b_stride = panel.stride;
     tile.ahead = reinterpret_cast<const char*>(next.data);
     // A single tile runs at the speed of memory, and needs its own panel sooner than the next.
-    if (tiles == 1 && product.b.row_stride == 0) {
+    if (tiles == 1 && product.b.row_stride == 0 && end > begin) {
       tile.ahead = reinterpret_cast<const char*>(panel.data) + kStreamingDistance;
       tile.ahead_step = panel.stride * sizeof(float) / kPrefetches;
     }

@@ -62,13 +62,13 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
       const int64_t i = HWY_MIN(next, rows - kLanes);
       int64_t j = begin;
       if (same_sets && end - begin == block) {
-        HWY_ALIGN float tile[kLanes][kBlock];
+        HWY_ALIGN float tile[kLanes * kBlock];
         for (int64_t row = 0; row < kLanes; ++row) {
           for (int64_t k = 0; k < block; k += kLanes)
-            store(load(from + (i + row) * from_stride + j + k), tile[row] + k);
+            store(load(from + (i + row) * from_stride + j + k), tile + row * kBlock + k);
         }
         for (; j < end; j += 4)
-          transpose_quads(tile[0] + j - begin, kBlock, to + j * to_stride + i, to_stride);
+          transpose_quads(tile + (j - begin), kBlock, to + j * to_stride + i, to_stride);
       }
       for (; j < end; j += 4) {
         const int64_t column = HWY_MIN(j, columns - 4);
