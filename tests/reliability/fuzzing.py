@@ -4,42 +4,30 @@ import argparse
 import re
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.checkout import BUILD
 from tests.reliability import seeds
 
+OPTIONS = [f"-max_len={seeds.LARGEST}", "-timeout=120", "-print_funcs=0", "-print_final_stats=1"]
 
-def start(target: str, seconds: int, leftovers: Path) -> subprocess.Popen[bytes]:
+
+def fuzz(target: str, seconds: float, leftovers: Path) -> bool:
+    """Starts again after each finding, until the time is up. The corpus is kept for the next call."""
     folder = BUILD / "fuzz" / target
     seeds.write(seeds.basic(target) + seeds.harvest(target, leftovers), folder / "corpus")
-    options = {
-        # In a child process, which is replaced after a finding.
-        "fork": 1,
-        "ignore_crashes": 1,
-        "max_total_time": seconds,
-        "max_len": seeds.LARGEST,
-        "timeout": 30,
-    }
-    command = [BUILD / "tests" / f"fuzz_{target}", *(f"-{k}={v}" for k, v in options.items()), "corpus"]
+    end, failures = time.monotonic() + seconds, 0
     with (folder / "log").open("wb") as log:
-        return subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-
-
-def report(target: str) -> bool:
-    folder = BUILD / "fuzz" / target
-    progress = re.findall(r"^#(\d+): cov: (\d+)", (folder / "log").read_text(errors="replace"), re.MULTILINE)
-    findings = [file for kind in ("crash", "leak", "oom", "timeout") for file in folder.glob(f"{kind}-*")]
-    if not progress:
-        print(f"{target} did not start: see {folder / 'log'}")
-        return False
-    executions, edges = map(int, progress[-1])
-    print(
-        f"{target}: {executions:,} executions, {edges:,} edges, {len(findings)} findings",
-        *findings,
-        sep="\n  ",
-    )
-    return not findings
+        while (left := round(end - time.monotonic())) > 0:
+            command = [str(BUILD / "tests" / f"fuzz_{target}"), *OPTIONS, f"-max_total_time={left}", "corpus"]
+            failures += subprocess.run(command, cwd=folder, stdout=log, stderr=log).returncode != 0
+    text = (folder / "log").read_text(errors="replace")
+    executions = sum(map(int, re.findall(r"stat::number_of_executed_units: (\d+)", text)))
+    edges = max(map(int, re.findall(r" cov: (\d+)", text)), default=0)
+    print(f"{target}: {executions:,} executions, {edges:,} edges, {failures} findings; see {folder}")
+    return executions > 0 and failures == 0
 
 
 def main() -> None:
@@ -49,11 +37,9 @@ def main() -> None:
     parser.add_argument("--target", action="append", choices=seeds.SUFFIXES, help="only this one")
     arguments = parser.parse_args()
     targets = arguments.target or list(seeds.SUFFIXES)
-    for process in [
-        start(name, max(round(60 * arguments.minutes), 1), arguments.leftovers) for name in targets
-    ]:
-        process.wait()
-    sys.exit(sum(not report(name) for name in targets) > 0)
+    with ThreadPoolExecutor(len(targets)) as pool:
+        clean = list(pool.map(lambda name: fuzz(name, 60 * arguments.minutes, arguments.leftovers), targets))
+    sys.exit(0 if all(clean) else 1)
 
 
 if __name__ == "__main__":

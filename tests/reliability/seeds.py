@@ -80,7 +80,8 @@ def harvest(target: str, folder: Path) -> list[bytes]:
     """From the files that tests have left in a folder."""
     found: dict[object, bytes] = {}
     for file in sorted(folder.rglob(f"*{SUFFIXES[target]}")):
-        if file.is_file() and file.stat().st_size <= LARGEST:
+        # That one holds a test's tolerances.
+        if file.name != "data.json" and file.is_file() and file.stat().st_size <= LARGEST:
             key, contents = self_contained(file) if target == "model" else (file.read_bytes(),) * 2
             found.setdefault(key, contents)
     return list(found.values())

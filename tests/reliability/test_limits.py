@@ -9,7 +9,7 @@ import pytest
 from onnx import AttributeProto, helper
 
 from tests.cases import parse
-from tests.checkout import KEEL
+from tests.checkout import KEEL, SANITIZED
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
 FUNCTION = '<domain: "local", opset_import: ["" : 21, "local" : 1]>'
@@ -24,7 +24,9 @@ def capped(shell, file):
         capture_output=True,
         text=True,
         timeout=60,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE)),
+        preexec_fn=None
+        if SANITIZED
+        else lambda: resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE,) * 2),
     )
     assert done.returncode in (0, 1), done.stderr
     return done.stdout + done.stderr

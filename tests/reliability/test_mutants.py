@@ -4,12 +4,13 @@ import subprocess
 
 import pytest
 
-from tests.checkout import BUILD
+from tests.checkout import BUILD, SANITIZED
 from tests.reliability import seeds
 
 MUTANTS = 300
 
 
+@pytest.mark.skipif(SANITIZED, reason="this build has libFuzzer instead: see ./dev fuzz")
 @pytest.mark.parametrize("target", seeds.SUFFIXES)
 def test_mutants(tmp_path, target):
     files = seeds.write(seeds.basic(target), tmp_path)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.checkout import PYTHON_PATH, ROOT
+from tests.checkout import PYTHON_PATH, ROOT, SANITIZED
 
 # Of the process's resident memory, after a warm-up that fills every cache.
 MOST_GROWTH = 4 << 20
@@ -29,4 +29,4 @@ def test_memory_stays_flat(kind, count, provider):
     )
     assert done.returncode == 0, done.stderr
     print(f"grew by {int(done.stdout) >> 10} KiB")
-    assert int(done.stdout) < MOST_GROWTH
+    assert SANITIZED or int(done.stdout) < MOST_GROWTH

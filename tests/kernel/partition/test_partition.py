@@ -52,6 +52,7 @@ def test_a_missing_cpu_plugin_is_named_with_the_places_searched(keel, tmp_path):
     shutil.copy(keel.parent.parent / "lib" / "keel" / "libkeel_cpu.so", tmp_path)
     onnx.save(parse(CHAIN), tmp_path / "model.onnx")
     env = {"LD_PRELOAD": str(tmp_path / "lib" / "libkeel.so"), "KEEL_PLUGIN_PATH": f":{tmp_path / 'more'}"}
+    env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
     done = subprocess.run(
         [keel, "inspect", "model.onnx"], capture_output=True, text=True, env=env, cwd=tmp_path
     )

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "support/devices.hpp"
+#include "values/poison.hpp"
 
 namespace keel::test {
 namespace {
@@ -68,7 +69,8 @@ BOOST_AUTO_TEST_CASE(providers_add_keys_of_their_own) {
   const Value device = runtime.copy_to(Value::zeros(DType::kUint8, {kMiB}), "sim:2");
   check_stats(runtime.allocator("sim:2"), {{"DeviceBytes", kMiB}, {"NumDeviceAllocs", 1}, {"NumCopies", 1}});
   const Value host = runtime.copy_to(device, "cpu");
-  check_stats(runtime.allocator("cpu"), {{"MappedBytes", kMiB}});
+  const int64_t red_zone = host::kPoisons ? 64 : 0;
+  check_stats(runtime.allocator("cpu"), {{"MappedBytes", kMiB + red_zone}});
   KEEL_CHECK_CONTAINS(error_of([&] { runtime.allocator("sim:0"); }), "there is no allocator 'sim:0'");
 }
 

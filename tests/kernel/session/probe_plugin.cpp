@@ -95,6 +95,16 @@ struct Truncate {
   void prepare(Shapes& shapes) const { shapes.output(0).like(shapes.input(0)).view_of(0); }
 };
 
+// local.Overrun reads one number past its input, for the sanitizer to find.
+struct Overrun {
+  static void infer(const Node& node, OutputTypes& outputs) { outputs.like(0, node.input(0)); }
+  void prepare(Shapes& shapes) const { shapes.output(0).like(shapes.input(0)); }
+  void run(Frame& frame) const {
+    *frame.output(0).data<float>() = frame.input(0).data<float>()[frame.input(0).count()];
+  }
+};
+
+const Register<Overrun> kOverrun({"Overrun", kFloat32Only, "local"});
 const Register<Truncate> kTruncate({"Truncate", kFloat32Only, "local"});
 const Register<Native> kNative({"Native", kAnyType, "local"});
 const Register<Meet> kMeet({"Meet", kFloat32Only, "local"});

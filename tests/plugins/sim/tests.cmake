@@ -11,6 +11,7 @@ keel_add_test(devices
   kernel/session/binding_test.cpp kernel/session/native_ops_test.cpp
   plugins/custom_ops/custom_ops_test.cpp plugins/sim/sim_test.cpp)
 add_dependencies(test_devices keel_sim keel_custom_ops keel_probe)
+target_include_directories(test_devices PRIVATE ${PROJECT_SOURCE_DIR}/kernel)
 target_link_libraries(test_devices PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(test_devices PRIVATE
   KEEL_PROBE_PLUGIN="$<TARGET_FILE:keel_probe>" KEEL_CUSTOM_OPS_PLUGIN="$<TARGET_FILE:keel_custom_ops>")

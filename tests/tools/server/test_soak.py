@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.checkout import SANITIZED
 from tests.models.small import write
 from tests.serving import HOST, Answer, Server, encode, wire
 
@@ -98,4 +99,4 @@ def test_soak(shell, seconds):
         assert server.metric("keel_requests_total") == soak.answered
         assert server.metric("keel_batch_size_count") < soak.answered
     print(f"{soak.answered} answers; resident MiB: {np.round(resident, 1)}")
-    assert min(resident[-3:]) < max(resident[:3]) + 3
+    assert SANITIZED or min(resident[-3:]) < max(resident[:3]) + 3
