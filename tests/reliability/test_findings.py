@@ -1,4 +1,4 @@
-"""What the fuzzers and the sanitizers have found. Under `./dev sanitize`, undefined behaviour fails these too."""
+"""What the fuzzers and the sanitizers have found."""
 
 import numpy as np
 

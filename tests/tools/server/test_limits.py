@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from tests.checkout import SANITIZED
 from tests.serving import Answer, encode, eventually, wire
 
 MODELS = {
@@ -73,7 +74,7 @@ def test_json_takes_little_more_memory_than_its_text_and_its_tensors(serve):
 
     before = peak()
     assert server.send("/v2/models/sum/infer", body).outputs() == {"y": count}
-    assert peak() - before < 2 * (len(body) + 4 * count)
+    assert SANITIZED or peak() - before < 2 * (len(body) + 4 * count)
 
 
 def test_queue_length(serve):

@@ -226,7 +226,8 @@ void Scheduler::watch_deadlines() {
   std::unique_lock lock(mutex_);
   while (!ending_) {
     if (const Clock::time_point next = next_deadline_; Clock::now() < next) {
-      has_deadline_.wait_until(lock, next);
+      // Some standard libraries overflow on the largest time point, and then do not wait at all.
+      has_deadline_.wait_until(lock, std::min(next, Clock::now() + std::chrono::hours(1)));
       continue;
     }
     const std::vector<Finish> late = take_late_jobs();
