@@ -151,18 +151,20 @@ class Attender {
     }
   }
 
-  // Two loops, so that no row's exponentials wait for its maximum.
+  // Maxima run one row ahead, so that no exponential waits for one, and the row is still in the nearest
+  // cache.
   HWY_FLATTEN void turn_into_weights(const Scores scores, int64_t row, bool first) {
-    float maxima[kScoreRows];
-    for (int64_t i = 0; i < scores.rows; ++i) maxima[i] = row_maximum(scores.row(i), scores.keys);
+    float next = row_maximum(scores.row(0), scores.keys);
     for (int64_t i = 0; i < scores.rows; ++i, ++row) {
+      const float largest = next;
+      if (i + 1 < scores.rows) next = row_maximum(scores.row(i + 1), scores.keys);
       float earlier = first ? 0 : sums_[row];
-      if (!first && maxima[i] > maxima_[row]) {
-        const Floats shrink = exp_nonpositive(splat(maxima_[row] - maxima[i]));
+      if (!first && largest > maxima_[row]) {
+        const Floats shrink = exp_nonpositive(splat(maxima_[row] - largest));
         earlier *= hn::GetLane(shrink);
         scale_output(row, shrink);
       }
-      const float maximum = maxima_[row] = first ? maxima[i] : std::max(maxima_[row], maxima[i]);
+      const float maximum = maxima_[row] = first ? largest : std::max(maxima_[row], largest);
       // Keys that are all masked weigh nothing, since a later block may hold one that is not.
       sums_[row] = earlier + exponentiate(scores.row(i), scores.row(i), scores.keys,
                                           maximum == kMinusInfinity ? 0 : maximum);

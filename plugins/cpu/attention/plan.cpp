@@ -8,8 +8,9 @@
 namespace keel::cpu {
 namespace {
 
-// A block of packed keys, like one of values, holds about this many floats.
-constexpr int64_t kBlockFloats = 16384;
+// A block of packed keys, like one of values, holds about this many floats. On Zen 5, half of it adds
+// 4% to an encoder of 1,500 tokens.
+constexpr int64_t kBlockFloats = 32768;
 // A multiple of every instruction set's panel width.
 constexpr int64_t kKeyUnit = 64;
 // Multiplications that repay waking another thread.
