@@ -127,7 +127,7 @@ Floats shrink(Floats x, Floats bias, Floats lambd) {
   return hn::IfThenElse(hn::Lt(x, hn::Neg(lambd)), hn::Add(x, bias),
                         hn::IfThenElseZero(hn::Gt(x, lambd), hn::Sub(x, bias)));
 }
-Floats swish(Floats x, Floats alpha, Floats /*unused*/) { return hn::Mul(x, sigmoid(hn::Mul(alpha, x))); }
+Floats swish(Floats x, Floats alpha, Floats /*unused*/) { return times_sigmoid(x, hn::Mul(alpha, x)); }
 Floats elu(Floats x, Floats alpha, Floats /*unused*/) {
   return hn::IfThenElse(below_zero(x), hn::Mul(alpha, expm1_nonpositive(hn::Neg(hn::Abs(x)))), x);
 }

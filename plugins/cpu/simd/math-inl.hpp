@@ -68,6 +68,12 @@ HWY_INLINE Floats sigmoid(Floats x) {
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), e, splat(1)), hn::Add(e, splat(1)));
 }
 
+// x * sigmoid(u). Where exp(-u) overflows, the sigmoid counts as zero.
+HWY_INLINE Floats times_sigmoid(Floats x, Floats u) {
+  const ExpParts parts = split_exp(clip(hn::Neg(u), splat(-80), splat(88.8F)));
+  return hn::Div(x, hn::MulAdd(parts.power, hn::Add(parts.excess, splat(1)), splat(1)));
+}
+
 HWY_INLINE Floats tanh(Floats x) {
   const Floats t = expm1_nonpositive(hn::Mul(hn::Abs(x), splat(-2)));
   return hn::CopySign(hn::Div(t, hn::Add(t, splat(2))), x);
@@ -86,7 +92,7 @@ HWY_INLINE Floats erf(Floats x) {
   return hn::CopySign(expm1_nonpositive(log_erfc(at_most(hn::Abs(x), splat(kErfLimit)))), x);
 }
 
-HWY_INLINE Floats silu(Floats x) { return hn::Mul(x, sigmoid(x)); }
+HWY_INLINE Floats silu(Floats x) { return times_sigmoid(x, x); }
 
 // x * (1 + erf(x / sqrt 2)) / 2.
 HWY_INLINE Floats gelu(Floats x) {
@@ -100,7 +106,7 @@ HWY_INLINE Floats gelu(Floats x) {
 // x * (1 + tanh(u)) / 2 = x * sigmoid(2u), with u = sqrt(2 / pi) * (x + 0.044715 x^3).
 HWY_INLINE Floats gelu_tanh(Floats x) {
   constexpr float kScale = 1.59576912F;
-  return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kScale, kScale * 0.044715F))));
+  return times_sigmoid(x, hn::Mul(x, polynomial(hn::Mul(x, x), kScale, kScale * 0.044715F)));
 }
 
 HWY_INLINE Floats leaky_relu(Floats x, Floats alpha) {

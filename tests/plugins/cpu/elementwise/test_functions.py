@@ -136,6 +136,12 @@ def test_vectorised_types(tmp_path, env):
     check(tmp_path, function_cases(vectorised=True), env=env)
 
 
+@each_instruction_set
+def test_swish_where_its_exponential_overflows(tmp_path, env):
+    x = np.append(np.linspace(-110, 110, 2203), [np.inf, -np.inf, np.nan, -3e38]).astype(np.float32)
+    check(tmp_path, [case("Swish", [x], exactly(lambda x: x * sigmoid(x), x))], env=env)
+
+
 def test_other_types(tmp_path):
     check(tmp_path, function_cases(vectorised=False))
 
