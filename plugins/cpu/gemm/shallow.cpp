@@ -18,25 +18,24 @@ HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
 namespace {
 
-// Zen 4 multiplies half of a 512-bit vector in half the time, and networks often have 24 or 40 channels.
+// Networks often have 24 or 40 channels. Two rows then share the vector that holds their last eight.
 constexpr bool kHasHalves = kLanes == 16;
 
 // The tile stays in memory. From a copy, GCC would keep so much in registers that the sums spill.
 template <int kVectors, bool kEndsInHalf>
 HWY_FLATTEN void multiply_tiles(Tile& tile, int64_t count) {
   constexpr int kWhole = kVectors - (kEndsInHalf ? 1 : 0);
-  const hn::Half<FloatTag> half;
   const auto each_row = [](const auto& body) HWY_ATTR {
     HWY_UNROLL(6)
     for (int r = 0; r < kTileRows; ++r) body(r);
   };
   for (; count > 0; --count) {
     Floats sums[kTileRows][kVectors];
-    hn::Vec<decltype(half)> halves[kTileRows];
+    Floats halves[kTileRows / 2];
     const float* a[kTileRows];
     each_row([&](int r) HWY_ATTR {
       a[r] = tile.pieces[r] + tile.offset;
-      halves[r] = hn::Zero(half);
+      halves[r / 2] = splat(0);
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
         sums[r][v] = splat(0);
@@ -51,19 +50,25 @@ HWY_FLATTEN void multiply_tiles(Tile& tile, int64_t count) {
       Floats row[kVectors];
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) row[v] = load(b + v * kLanes);
+      if constexpr (kEndsInHalf) row[kWhole] = hn::ConcatLowerLower(kFloats, row[kWhole], row[kWhole]);
       b += tile.b_stride;
+      Floats above = splat(0);
       __builtin_prefetch(ahead, 0, 2);
       ahead += tile.ahead_step;
       each_row([&](int r) HWY_ATTR {
         const Floats x = splat(a[r][k]);
         HWY_UNROLL(4)
         for (int v = 0; v < kWhole; ++v) sums[r][v] = hn::MulAdd(x, row[v], sums[r][v]);
-        if constexpr (kEndsInHalf)
-          halves[r] = hn::MulAdd(hn::LowerHalf(half, x), hn::LowerHalf(half, row[kWhole]), halves[r]);
+        if (kEndsInHalf && r % 2 == 1)
+          halves[r / 2] = hn::MulAdd(hn::ConcatUpperLower(kFloats, x, above), row[kWhole], halves[r / 2]);
+        above = x;
       });
     } while (++k != tile.length);
     if constexpr (kEndsInHalf)
-      each_row([&](int r) HWY_ATTR { sums[r][kWhole] = hn::ZeroExtendVector(kFloats, halves[r]); });
+      each_row([&](int r) HWY_ATTR {
+        sums[r][kWhole] =
+            r % 2 == 0 ? halves[r / 2] : hn::ConcatUpperUpper(kFloats, halves[r / 2], halves[r / 2]);
+      });
     tile.ahead = ahead;
     store_tile(tile, sums);
     tile.pieces += kTileRows;
