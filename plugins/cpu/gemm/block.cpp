@@ -51,11 +51,12 @@ void multiply_pass(const Gemm& product, const Block& block, int64_t begin, int64
   tile.ahead_step = product.b.row_stride == 0 ? ahead_step : 0;
   const float* const* pieces = tile.pieces;
 
-  for (int64_t column = block.column_begin; column < block.column_end; column += kPanelWidth) {
-    const int64_t columns = std::min(kPanelWidth, block.column_end - column);
+  const int64_t width = panel_columns(product.b);
+  for (int64_t column = block.column_begin; column < block.column_end; column += width) {
+    const int64_t columns = std::min(width, block.column_end - column);
     const int64_t vectors = ceil_div(columns, kLanes);
     const Panel panel = panel_at(product.b, begin, column);
-    const int64_t next_column = column + kPanelWidth;
+    const int64_t next_column = column + width;
     const Panel next = next_column < block.column_end ? panel_at(product.b, begin, next_column)
                        : last                         ? panel_at(product.b, 0, next_column)
                                                       : panel_at(product.b, end, block.column_begin);

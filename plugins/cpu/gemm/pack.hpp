@@ -29,6 +29,7 @@ struct PackedMatrix {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t row_stride = 0;  // not zero for a row-major matrix that is read where it lies
+  bool in_strips = false;  // its panels are only as wide as a paired tile; see PairedWeights::cut_into_strips
 };
 
 // The columns of a panel under the instruction set in use: 8, 16 or 64.

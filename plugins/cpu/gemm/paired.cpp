@@ -97,6 +97,25 @@ void multiply_few_rows(Gemm product, const PairedInput& input, float* copy, cons
   gemm(product, threads);
 }
 
+// The columns of one tile.
+HWY_INLINE Panel strip_at(const PackedMatrix& b, int64_t row, int64_t column) {
+  const int64_t skip = column % panel_columns(b);
+  const Panel panel = panel_at(b, row, column - skip);
+  return {panel.data + skip, panel.stride};
+}
+
+// Where the tiles of a strip begin to prefetch, so that all strips together fetch `depth` rows of B.
+HWY_INLINE const char* share_of_pass(const PackedMatrix& b, int64_t row, int64_t column, int64_t depth) {
+  const int64_t skip = column % panel_columns(b);
+  return reinterpret_cast<const char*>(panel_at(b, row, column - skip).data + skip * depth);
+}
+
+// The weights that a thread will need after a block's.
+struct Upcoming {
+  const PackedMatrix* b;
+  int64_t column;
+};
+
 class Band {
  public:
   Band(const Gemm& product, const float* weights, int64_t first_row, int64_t rows, ScaledRow* scaled)
@@ -111,17 +130,20 @@ class Band {
   // Returns whether every row pairs. Meanwhile fetches the weights that the task at `column` starts with,
   // unless they are `cached`.
   bool scale(const RowPieces& a, const float* factors, int64_t column, bool cached) const {
-    const Panel panel = panel_at(product_.b, 0, column);
+    const char* const shares[] = {share_of_pass(product_.b, 0, column, passes_.depth),
+                                  share_of_pass(product_.b, 0, column + kStripWidth, passes_.depth)};
     const int64_t step =
-        cached ? 0 : round_up(ceil_div(passes_.depth * panel.stride, rows_ * passes_.count), 16);
+        cached ? 0
+               : round_up(ceil_div(passes_.depth * kStripWidth * sizeof(float), rows_ * passes_.count), 64);
     const int64_t length = passes_.total / a.count;
     int64_t fetched = 0;
     bool pairs = true;
     for (int64_t row = 0; row < rows_; ++row) {
       const float* first = a.pointers ? a.pointers[row] : product_.a + (first_row_ + row) * product_.a_stride;
       for (int64_t pass = 0; pass < passes_.count; ++pass) {
-        for (const int64_t end = fetched + step; fetched < end; fetched += 16)
-          __builtin_prefetch(panel.data + fetched, 0, 2);
+        for (const int64_t end = fetched + step; fetched < end; fetched += 64) {
+          for (const char* share : shares) __builtin_prefetch(share + fetched, 0, 2);
+        }
 
         const int64_t begin = pass * passes_.depth, depth = passes_.depth_of(pass);
         ScaledRow& scaled = scaled_[pass * rows_ + row];
@@ -136,13 +158,12 @@ class Band {
     return pairs;
   }
 
-  // `then` is the weights that this thread will need next, if they do not follow the block's.
-  void multiply(const Block& block, bool pairs, const float* then) const {
+  void multiply(const Block& block, bool pairs, const Upcoming& then) const {
     for (int64_t pass = 0; pass < passes_.count; ++pass) multiply_pass(block, pass, pairs, then);
   }
 
  private:
-  void multiply_pass(const Block& block, int64_t pass, bool pairs, const float* then) const {
+  void multiply_pass(const Block& block, int64_t pass, bool pairs, const Upcoming& then) const {
     const Epilogue& epilogue = product_.epilogue;
     const bool first = pass == 0, last = pass + 1 == passes_.count;
     const int64_t tiles = ceil_div(rows_, kPairedRows);
@@ -155,15 +176,14 @@ class Band {
     tile.alpha = epilogue.alpha;
     tile.addend_stride = first ? epilogue.residual_stride : product_.c_stride;
     // Together, the tiles prefetch as much of B as they read.
-    tile.ahead_lines = ceil_div(Passes::kStep * kPairedVectors * kLanes * sizeof(float), 64 * tiles);
+    tile.ahead_lines = ceil_div(Passes::kStep * kStripWidth * sizeof(float), 64 * tiles);
 
-    Panel panels[kTaskColumns / kPanelWidth] = {};
-    const char* ahead[kTaskColumns / kPanelWidth] = {};
-    for (int64_t i = 0, column = block.column_begin; column < block.column_end; ++i, column += kPanelWidth) {
-      panels[i] = panel_at(product_.b, pass * passes_.depth, column);
-      const Panel next = last ? panel_at(product_.b, 0, column + kTaskColumns)
-                              : panel_at(product_.b, (pass + 1) * passes_.depth, column);
-      ahead[i] = reinterpret_cast<const char*>(last && then && i == 0 ? then : next.data);
+    Panel strips[kTaskColumns / kStripWidth] = {};
+    const char* ahead[kTaskColumns / kStripWidth] = {};
+    for (int64_t i = 0, column = block.column_begin; column < block.column_end; ++i, column += kStripWidth) {
+      strips[i] = strip_at(product_.b, pass * passes_.depth, column);
+      ahead[i] = !last ? share_of_pass(product_.b, (pass + 1) * passes_.depth, column, passes_.depth)
+                       : share_of_pass(*then.b, 0, then.column + i * kStripWidth, passes_.depth);
     }
 
     for (int64_t row = block.row_begin, left = tiles; left > 0; --left) {
@@ -173,14 +193,13 @@ class Band {
           pairs || std::all_of(tile.a[0], tile.a[0] + height, [](const ScaledRow& a) { return a.pairs; });
       tile.next_a = reinterpret_cast<const char*>(left > 1 ? tile.a[0] + height
                                                            : scaled_ + (last ? 0 : pass + 1) * rows_);
-      for (int64_t column = block.column_begin; column < block.column_end;
-           column += kPairedVectors * kLanes) {
-        const int64_t columns = std::min(kPairedVectors * kLanes, block.column_end - column);
+      for (int64_t column = block.column_begin; column < block.column_end; column += kStripWidth) {
+        const int64_t columns = std::min(kStripWidth, block.column_end - column);
         const int64_t vectors = ceil_div(columns, kLanes);
-        const int64_t panel = (column - block.column_begin) / kPanelWidth;
-        tile.b = panels[panel].data + column % kPanelWidth;
-        tile.b_stride = panels[panel].stride;
-        tile.ahead = ahead[panel];
+        const int64_t strip = (column - block.column_begin) / kStripWidth;
+        tile.b = strips[strip].data;
+        tile.b_stride = strips[strip].stride;
+        tile.ahead = ahead[strip];
         tile.corrections = weights_ + pass * pass_floats_ + column;
         tile.last_lanes = columns - (vectors - 1) * kLanes;
         tile.column_scales = epilogue.column_scales ? epilogue.column_scales + column : nullptr;
@@ -190,7 +209,7 @@ class Band {
         if (first) prefetch_output(tile.c, tile.c_stride, height, columns);
         if (first && addend) prefetch_rows(tile.addend, tile.addend_stride, height, columns);
         kernels_[(height - 1) * kPairedVectors + vectors - 1](tile);
-        ahead[panel] = tile.ahead;
+        ahead[strip] = tile.ahead;
       }
       float* c = product_.c + row * product_.c_stride + block.column_begin;
       if (last && !clips && epilogue.activation.kind != Activation::kNone)
@@ -231,11 +250,12 @@ void multiply_paired(const Gemm& product, const float* weights, const PackedMatr
   const auto state_of = [=](int worker) {
     return reinterpret_cast<WorkerState*>(static_cast<char*>(workspace) + worker * stride);
   };
-  const auto next_weights = [&](int64_t task, int worker) -> const float* {
-    if (!next.data || task + 1 != share_start(bands * groups, threads.count(), worker + 1)) return nullptr;
+  const auto next_weights = [&](int64_t task, int worker, int64_t column) -> Upcoming {
+    if (!next.data || task + 1 != share_start(bands * groups, threads.count(), worker + 1))
+      return {&product.b, column};
     const int64_t next_groups = ceil_div(next.columns, kTaskColumns);
     const int64_t first = share_start(bands * next_groups, threads.count(), worker) % next_groups;
-    return panel_at(next, 0, first * kTaskColumns).data;
+    return {&next, first * kTaskColumns};
   };
   for (int worker = 0; worker < threads.count(); ++worker) new (state_of(worker)) WorkerState;
   threads.parallel_for(bands * groups, [&](int64_t task, int worker) {
@@ -252,7 +272,9 @@ void multiply_paired(const Gemm& product, const float* weights, const PackedMatr
     }
     for (block.column_begin = begin; block.column_begin < end; block.column_begin = block.column_end) {
       block.column_end = std::min(end, block.column_begin + kTaskColumns);
-      band.multiply(block, state.pairs, block.column_end == end ? next_weights(task, worker) : nullptr);
+      band.multiply(
+          block, state.pairs,
+          block.column_end == end ? next_weights(task, worker, end) : Upcoming{&product.b, block.column_end});
     }
   });
 }

@@ -40,6 +40,9 @@ struct PairedWeights {
   static bool is_large(const PackedMatrix& b) { return b.rows >= 96 && b.columns >= 128; }
   // Fills `memory`, and returns whether the weights qualify.
   static bool measure(const PackedMatrix& b, float* memory, const sdk::Threads& threads);
+  // Rearranges a packed matrix into the form that PackedMatrix::in_strips names, and only gemm() and
+  // paired_gemm() read. A paired tile then reads its weights without gaps.
+  static void cut_into_strips(float* packed, int64_t rows, int64_t columns, const sdk::Threads& threads);
 };
 
 // With fewer rows, a product waits for its weights and not for arithmetic.

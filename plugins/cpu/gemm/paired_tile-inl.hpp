@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
 
 inline constexpr int kPairedRows = HWY_REGISTERS >= 32 ? 12 : 4;
-inline constexpr int kPairedVectors = 2;
+inline constexpr int kPairedVectors = kStripWidth / kLanes;
 
 // One pass of one row of A. Its fixed size lets the micro-kernel reach every row from one pointer, and is an
 // odd number of cache lines.

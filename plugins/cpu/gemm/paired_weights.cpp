@@ -3,8 +3,10 @@
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
+#include <memory>
 
 #include "gemm/paired.hpp"
+#include "gemm/panels.hpp"
 #include "simd/core.hpp"
 #include "simd/targets.hpp"
 
@@ -91,6 +93,18 @@ HWY_FLATTEN bool measure_pass(const PackedMatrix& b, int64_t begin, int64_t dept
          nonzero >= (1 - kMostZeros) * elements;
 }
 
+void cut_panel(const PanelPart& panel, int64_t rows) {
+  const int64_t rest = panel.width - kStripWidth;
+  if (rest <= 0) return;
+  const auto second = std::make_unique_for_overwrite<float[]>(rows * rest);
+  for (int64_t i = 0; i < rows; ++i) {
+    const float* row = panel.data + i * panel.width;
+    for (int64_t j = 0; j < rest; j += kLanes) store(load(row + kStripWidth + j), &second[i * rest + j]);
+    for (int64_t j = 0; j < kStripWidth; j += kLanes) store(load(row + j), panel.data + i * kStripWidth + j);
+  }
+  std::copy_n(second.get(), rows * rest, panel.data + rows * kStripWidth);
+}
+
 }  // namespace keel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -98,6 +112,7 @@ HWY_AFTER_NAMESPACE();
 namespace keel::cpu {
 
 HWY_EXPORT(measure_pass);
+HWY_EXPORT(cut_panel);
 
 bool pairing_pays() {
   if (const char* choice = std::getenv("KEEL_CPU_PAIRED")) {
@@ -119,6 +134,12 @@ bool PairedWeights::measure(const PackedMatrix& b, float* memory, const sdk::Thr
     }
   });
   return qualifies;
+}
+
+void PairedWeights::cut_into_strips(float* packed, int64_t rows, int64_t columns,
+                                    const sdk::Threads& threads) {
+  for_each_panel(1, rows, columns, packed, threads,
+                 [=](const PanelPart& panel) { HWY_DYNAMIC_DISPATCH(cut_panel)(panel, rows); });
 }
 
 }  // namespace keel::cpu

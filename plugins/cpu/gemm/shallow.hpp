@@ -8,7 +8,7 @@ namespace keel::cpu {
 inline bool is_shallow(const Gemm& product, const Block& block, const RowPieces& a) {
   constexpr int64_t kMostDepth = 256;
   return a.count == 1 && product.b.rows > 0 && product.b.rows <= kMostDepth && product.b.row_stride == 0 &&
-         block.row_end - block.row_begin >= 4 * kTileRows;
+         !product.b.in_strips && block.row_end - block.row_begin >= 4 * kTileRows;
 }
 
 // As gemm_block(), for a block of whole tiles.

@@ -21,6 +21,8 @@ namespace keel::cpu::HWY_NAMESPACE {
 // The sums, one row of B and a broadcast from A must fit in the registers.
 inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+// The columns of a paired product's tile.
+inline constexpr int64_t kStripWidth = 2 * kLanes;
 // Cache lines that one step along the depth may prefetch.
 inline constexpr int kPrefetches = kPanelWidth > 16 ? 2 : 1;
 
@@ -29,9 +31,12 @@ struct Panel {
   int64_t stride;
 };
 
+HWY_INLINE int64_t panel_columns(const PackedMatrix& b) { return b.in_strips ? kStripWidth : kPanelWidth; }
+
 HWY_INLINE Panel panel_at(const PackedMatrix& b, int64_t row, int64_t column) {
   if (b.row_stride != 0) return {b.data + row * b.row_stride + column, b.row_stride};
-  const int64_t width = column < b.columns ? std::min(kPanelWidth, round_up(b.columns - column, kLanes)) : 0;
+  const int64_t width =
+      column < b.columns ? std::min(panel_columns(b), round_up(b.columns - column, kLanes)) : 0;
   return {b.data + std::min(column, round_up(b.columns, kLanes)) * b.rows + row * width, width};
 }
 

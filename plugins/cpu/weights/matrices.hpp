@@ -12,7 +12,7 @@ namespace keel::cpu {
 enum class MatrixForm {
   kPlain,
   kNarrow,    // 16 bits, if they hold each weight exactly, whatever type the model states
-  kBalanced,  // evenly sized, if it can only be paired that way; see gemm/balanced.hpp
+  kBalanced,  // in strips if it pairs, and evenly sized if it only pairs so; see gemm/balanced.hpp
 };
 
 // The contents and all that follows them are there from the first `prepare` on, and not yet while kernels are
@@ -22,7 +22,7 @@ struct ConstantMatrices {
   HalfMatrix halves() const { return {memory.data<uint16_t>(), dtype, rows, columns}; }
   // Unless it is narrow.
   PackedMatrix operator[](int64_t index) const {
-    return {memory.data<float>() + index * packed_floats(rows, columns), rows, columns};
+    return {memory.data<float>() + index * packed_floats(rows, columns), rows, columns, 0, in_strips};
   }
 
   int64_t count, rows, columns;
@@ -30,6 +30,7 @@ struct ConstantMatrices {
   sdk::Reserved paired;    // for one matrix that qualifies; see gemm/paired.hpp
   sdk::Reserved balanced;  // the notes of a matrix that is; only BalancedWeights can multiply by it
   sdk::DType dtype = sdk::DType::kFloat32;
+  bool in_strips = false;
 };
 
 // The matrices in the last two axes of a float32 constant, or their transposes. Null if it has fewer axes,

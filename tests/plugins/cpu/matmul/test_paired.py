@@ -116,6 +116,32 @@ def test_an_encoders_uneven_weights_keep_small_results(tmp_path, isa):
     run(tmp_path, cases, isa)
 
 
+@ISAS
+def test_an_encoders_weights_serve_any_number_of_rows(tmp_path, isa):
+    """They lie in strips, which end in every possible way here, and which a few rows read unpaired."""
+    random = np.random.default_rng(7)
+    cases = []
+    for columns, depth in zip([128, 129, 159, 161, 177, 200], [96, 385, 101, 1100, 130, 97], strict=True):
+        a, b = random.uniform(0.5, 1, (50, depth)), random.uniform(0.5, 1, (depth, columns))
+        a[6, 5], a[30, -1] = np.inf, np.nan
+        cases += [
+            in_an_encoder(f"{rows} {depth} {columns}", a[:rows], b, rtol=1e-5, atol=0) for rows in (1, 7, 50)
+        ]
+    run(tmp_path, cases, isa)
+
+
+@ISAS
+def test_rows_that_share_a_vector_of_their_last_columns_stay_apart(tmp_path, isa):
+    random = np.random.default_rng(8)
+    a = random.uniform(0.5, 1, (61, 19))
+    a[2, 0], a[9, 18], a[12, 7] = np.inf, np.nan, -np.inf
+    cases = [
+        product(f"{n}", a, random.uniform(0.5, 1, (19, n)), random.uniform(0, 1, (61, n)), rtol=1e-5, atol=0)
+        for n in (7, 8, 17, 24, 25, 40, 53, 72)
+    ]
+    run(tmp_path, cases, isa)
+
+
 def test_a_band_that_outgrows_a_threads_own_scratch(tmp_path):
     random = np.random.default_rng(6)
     a, b = random.uniform(0.5, 1, (288, 4000)), random.uniform(0.5, 1, (4000, 128))
