@@ -6,7 +6,7 @@ namespace keel::cpu {
 inline void prefetch_to_write(const void* address) {
 #if defined(__x86_64__) && defined(__GNUC__)
   // The built-in gives an ordinary prefetch unless the target names this instruction, which Highway's do not.
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif
