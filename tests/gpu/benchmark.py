@@ -32,6 +32,8 @@ Key = tuple[str, int, str]
 
 # What a worker process keeps from one call to the next.
 runners: dict[Key, Runner] = {}
+operations: dict[int, int] = {}
+"""In the products and convolutions of a batch."""
 turn: Any = None
 
 
@@ -60,6 +62,7 @@ def keel(case: Case) -> Iterator[tuple[Key, Runner]]:
 
 def pytorch(case: Case) -> Iterator[tuple[Key, Runner]]:
     import torch
+    from torch.utils.flop_counter import FlopCounterMode
 
     device = "cuda" if case.given.device == "cuda" else "cpu"
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = case.precision == "tf32"
@@ -85,8 +88,35 @@ def pytorch(case: Case) -> Iterator[tuple[Key, Runner]]:
     with turn:
         for batch in case.given.batch:
             runner(eager, batch, device)[0]()
+    for batch in case.given.batch:
+        with FlopCounterMode(display=False) as counter:
+            runner(eager, batch, device)[0]()
+        operations[batch] = counter.get_total_flops()
     for peer, batch, memory in itertools.product(case.given.peer, case.given.batch, case.given.memory):
         yield (peer, batch, memory), runner(modules[peer], batch, "cpu" if memory == "host" else device)
+
+
+def ceilings(case: Case) -> tuple[float, float]:
+    """TFLOP/s of a large product in PyTorch, and TB/s that a copy reads and writes."""
+    import torch
+
+    device, size = ("cuda", 8192) if case.given.device == "cuda" else ("cpu", 256)
+    a = torch.randn(size, size, device=device, dtype=torch.half if case.model.half else torch.float)
+    tall = a.repeat(8, 1)
+
+    def seconds(work: Callable[[], Any]) -> float:
+        times = []
+        for _ in range(4):
+            start = time.perf_counter()
+            [work() for _ in range(3)][-1][0, 0].item()
+            times.append((time.perf_counter() - start) / 3)
+        return min(times)
+
+    return 2e-12 * size**3 / seconds(lambda: a @ a.T), 2e-12 * tall.nbytes / seconds(tall.clone)
+
+
+def operations_of(batch: int) -> int:
+    return operations[batch]
 
 
 def join(lock: Any) -> None:
@@ -140,6 +170,7 @@ class Row:
     memory: str
     times: dict[str, float]
     error: float
+    operations: int
 
     @property
     def agrees(self) -> bool:
@@ -161,7 +192,9 @@ class Row:
                 f"{self.times[peer]:.3f}",
                 f"{self.ratio(peer):.2f}x" if self.agrees else "outputs differ",
             ]
-        return f"| {' | '.join(cells)} | {self.error:.1e} |"
+        return (
+            f"| {' | '.join(cells)} | {self.operations / self.times['keel'] / 1e9:.1f} | {self.error:.1e} |"
+        )
 
 
 def measure(
@@ -175,7 +208,8 @@ def measure(
         worker.submit(first_output, (e, batch, memory)).result() for e, worker in workers.items()
     )
     error = max(relative_error([output], [other]) for other in expected)
-    return Row(case, batch, memory, {engine: statistics.median(all) for engine, all in times.items()}, error)
+    medians = {engine: statistics.median(all) for engine, all in times.items()}
+    return Row(case, batch, memory, medians, error, theirs.submit(operations_of, batch).result())
 
 
 def summarize(rows: list[Row], given: argparse.Namespace) -> None:
@@ -210,8 +244,8 @@ def main() -> int:
         ]
         errors = [[error for future in pair if (error := future.exception())] for pair in warming]
         peers = "".join(f" {peer}, ms | speed-up |" for peer in given.peer)
-        print(f"| model | precision | batch | memory | Keel, ms |{peers} error |")
-        print("|---|---|--:|---" + "|--:" * (2 + 2 * len(given.peer)) + "|")
+        print(f"| model | precision | batch | memory | Keel, ms |{peers} Keel, TFLOP/s | error |")
+        print("|---|---|--:|---" + "|--:" * (3 + 2 * len(given.peer)) + "|")
         rows = []
         for case, pair, failures in zip(cases, workers, errors, strict=True):
             if failures:
@@ -221,6 +255,10 @@ def main() -> int:
                 rows.append(measure(case, batch, memory, *pair))
                 print(rows[-1], flush=True)
         summarize(rows, given)
+        print("\n| ceiling in | product, TFLOP/s | copy, TB/s |\n|---|--:|--:|")
+        for case, (_, theirs) in zip(cases[: len(given.precision)], workers, strict=False):
+            product, copy = theirs.submit(ceilings, case).result()
+            print(f"| {case.precision} | {product:.0f} | {copy:.2f} |")
     return int(any(errors) or not all(row.agrees for row in rows))
 
 
