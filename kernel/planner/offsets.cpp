@@ -14,6 +14,7 @@ namespace {
 
 // Largest-first takes quadratic time.
 constexpr size_t kMostForLargestFirst = 4096;
+constexpr int kMostTries = 12;
 
 // Puts `block` in the tightest gap between those of `placed` that live at the same time, and inserts
 // it there. `placed` is ordered by offset.
@@ -103,20 +104,24 @@ ArenaSize place_in_order(std::span<Block> blocks) {
   return arena;
 }
 
-size_t place_largest_first(std::span<Block> blocks) {
+std::vector<uint32_t> largest_first(std::span<const Block> blocks) {
   std::vector<uint32_t> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, [&](uint32_t a, uint32_t b) {
     return std::pair(blocks[b].size, a) < std::pair(blocks[a].size, b);
   });
+  return order;
+}
+
+// Returns the arena's size, and moves the block that ends there to the front of `order`, for another try.
+size_t place_as_listed(std::span<Block> blocks, std::vector<uint32_t>& order) {
   std::vector<Block> placed;
   placed.reserve(blocks.size());
-  size_t bytes = 0;
-  for (const uint32_t index : order) {
-    place(blocks[index], placed);
-    bytes = std::max(bytes, blocks[index].offset + blocks[index].size);
-  }
-  return bytes;
+  for (const uint32_t index : order) place(blocks[index], placed);
+  const auto end_of = [&](uint32_t index) { return blocks[index].offset + blocks[index].size; };
+  const auto highest = std::ranges::max_element(order, {}, end_of);
+  std::rotate(order.begin(), highest, highest + 1);
+  return end_of(order.front());
 }
 
 }  // namespace
@@ -125,9 +130,15 @@ ArenaSize assign_offsets(std::span<Block> blocks) {
   ArenaSize arena = place_in_order(blocks);
   if (arena.bytes == arena.peak_live_bytes || blocks.size() > kMostForLargestFirst) return arena;
   std::vector<Block> other(blocks.begin(), blocks.end());
-  if (const size_t bytes = place_largest_first(other); bytes < arena.bytes) {
-    std::ranges::copy(other, blocks.begin());
-    arena.bytes = bytes;
+  std::vector<uint32_t> order = largest_first(blocks);
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (const size_t bytes = place_as_listed(other, order); bytes < arena.bytes) {
+      std::ranges::copy(other, blocks.begin());
+      arena.bytes = bytes;
+    }
+    // Another try takes time in the square of the blocks, which only much waste repays.
+    const size_t waste = arena.bytes - arena.peak_live_bytes;
+    if (waste < std::max(arena.bytes / 32, 4 * blocks.size() * blocks.size())) break;
   }
   return arena;
 }

@@ -19,8 +19,8 @@ struct ArenaSize {
   size_t peak_live_bytes = 0;  // what no packing could go below
 };
 
-// Gives offsets to blocks that are ordered by `first`: the better of placing them in that order, and
-// largest first.
+// Gives offsets to blocks that are ordered by `first`: the best of placing them in that order, largest first,
+// and a few variations on that.
 ArenaSize assign_offsets(std::span<Block> blocks);
 
 }  // namespace keel::host
