@@ -2,6 +2,7 @@
 
 #include "planner/preparer.hpp"
 #include "planner/revision.hpp"
+#include "providers/system.hpp"
 
 namespace keel::host {
 namespace {
@@ -19,6 +20,9 @@ class Planner {
   }
 
   void run() {
+    // The last run's weights have pushed all this out of the caches.
+    for (const Step& step : std::span(segment_.steps).first(std::min<size_t>(segment_.steps.size(), 1024)))
+      prefetch(step.kernel, sizeof(Kernel));
     for (const Import& import : segment_.imports) preparer_.take_import(import);
     for (SlotId slot = 0; slot < segment_.slots.size(); ++slot) {
       const keel_value* constant = segment_.slots[slot].constant.get();
@@ -30,6 +34,7 @@ class Planner {
     }
     for (uint32_t step = 0; step < segment_.steps.size(); ++step) {
       const Kernel& kernel = *segment_.steps[step].kernel;
+      if (step + 1 < segment_.steps.size()) prefetch(segment_.steps[step + 1].kernel->table.self, 256);
       try {
         kernel.formula ? preparer_.evaluate(step) : prepare(step);
       } catch (const Error& error) {
@@ -203,10 +208,13 @@ void write_key(const Segment& segment, std::span<const keel_tensor> tensors, Pla
 std::shared_ptr<const Plan> find_plan(const Segment& segment, std::span<const keel_tensor> tensors,
                                       const PlanKey& key, const std::shared_ptr<const Plan>& recent) {
   if (auto known = segment.plans.find(key)) return known;
-  auto plan = recent ? revise(segment, tensors, recent->base ? recent->base : recent) : nullptr;
+  // An encoder's revisions keep failing, and each try costs a tenth of a plan.
+  const bool hopeful = recent && (recent->unrevised < 3 || recent->unrevised % 4 == 0);
+  auto plan = hopeful ? revise(segment, tensors, recent->base ? recent->base : recent) : nullptr;
   if (!plan) {
     plan = std::make_shared<Plan>();
     Planner(segment, tensors, *plan).run();
+    plan->unrevised = recent ? recent->unrevised + 1 : 0;
   }
   plan->key = key;
   segment.plans.add(plan);

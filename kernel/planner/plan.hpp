@@ -60,6 +60,7 @@ struct Plan {
   std::vector<SlotId> views;  // slots in memory other than the arena's and their own
   std::vector<Call> calls;
   ArenaSize arena;
+  uint32_t unrevised = 0;  // plans in a row, up to this one, that had a base and were not revisions
 
   std::pmr::monotonic_buffer_resource memory;
   std::vector<std::pair<void (*)(void*), void*>> releases;

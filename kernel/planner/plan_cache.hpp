@@ -16,6 +16,9 @@ using PlanKey = std::vector<int64_t>;
 class PlanCache {
  public:
   static constexpr size_t kCapacity = 64;
+  // Of plans that were wanted only once. So a decoder's lengths push out no others, and a new plan gets
+  // memory that is already mapped.
+  static constexpr size_t kMostOnTrial = 8;
 
   std::shared_ptr<const Plan> find(const PlanKey& key);
   void add(std::shared_ptr<const Plan> plan);
@@ -24,11 +27,13 @@ class PlanCache {
   struct Entry {
     size_t hash;
     uint64_t last_use;
+    bool on_trial;
     std::shared_ptr<const Plan> plan;
   };
 
   std::mutex mutex_;
   std::vector<Entry> entries_;
+  std::vector<size_t> dropped_;  // hashes of the latest plans that did not outlast their trial
   uint64_t clock_ = 0;
 };
 

@@ -47,6 +47,13 @@ void after_fork(void (*handler)());
 // on one for milliseconds. Calls for one thread must not overlap.
 void wake_elsewhere(std::thread& sleeper, std::condition_variable& signal);
 
+// Asks the processor to bring memory into its caches.
+inline void prefetch([[maybe_unused]] const void* start, [[maybe_unused]] size_t bytes) {
+#ifdef __GNUC__
+  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
+#endif
+}
+
 // Tells the processor that this thread is spinning.
 inline void spin_pause() {
 #if defined(__GNUC__) && defined(__x86_64__)

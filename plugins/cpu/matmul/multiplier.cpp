@@ -78,8 +78,8 @@ Multiplier::Plan Multiplier::prepare(Shapes& shapes) const {
     plan.rows *= product(shape.batch);
   } else {
     plan.matrices = product(shape.batch);
-    plan.a_strides = broadcast_strides(ProductRule::batch_of(a.dims()), shape.batch);
-    plan.b_strides = broadcast_strides(b_batch, shape.batch);
+    plan.a_strides = kept(shapes, broadcast_strides(ProductRule::batch_of(a.dims()), shape.batch));
+    plan.b_strides = kept(shapes, broadcast_strides(b_batch, shape.batch));
   }
   const int threads = shapes.thread_count();
   plan.by_matrix = plan.matrices > 1 && (plan.matrices % threads == 0 || plan.matrices > 4 * threads ||

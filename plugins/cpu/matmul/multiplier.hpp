@@ -16,7 +16,7 @@ class Multiplier {
 
   struct Plan {
     ProductShape shape;
-    Dims a_strides, b_strides;  // counted in matrices
+    Ints a_strides, b_strides;  // counted in matrices
     int64_t matrices = 1;
     int64_t rows = 0;
     // Each thread takes whole matrices. Otherwise they share each matrix in turn.
@@ -57,5 +57,12 @@ class Multiplier {
   std::shared_ptr<const ConstantMatrices> weights_;
   Successor successor_ = std::make_shared<Successor::element_type>();
 };
+
+// A copy in the plan's memory. A Dims has room for any rank, and a new shape pays for each page of its plan.
+inline Ints kept(Shapes& shapes, Ints dims) {
+  const std::span<int64_t> copy = shapes.allocate<int64_t>(dims.size());
+  std::ranges::copy(dims, copy.begin());
+  return copy;
+}
 
 }  // namespace keel::cpu

@@ -5,7 +5,7 @@
 #include <keel/sdk/rules/append.hpp>
 #include <keel/sdk/rules/views.hpp>
 #include <keel/sdk/schema.hpp>
-#include <optional>
+#include <memory>
 
 #include "broadcast.hpp"
 #include "matmul/multiplier.hpp"
@@ -24,11 +24,11 @@ class Product {
     size_t bias = kNoPort;
     size_t residual = kNoPort;
     // Broadcasts the residual into the output first, if it is smaller.
-    std::optional<StridedCopy> spread;
+    const StridedCopy* spread = nullptr;
     // If an addend can be neither of those, the product goes to the workspace and is broadcast from there.
     bool broadcasts = false;
     size_t sums = 0;
-    Dims reshaped;
+    Ints reshaped;
   };
 
   explicit Product(Setup& node) : multiplier_(node), activation_(stated_activation(node)) {}
@@ -42,7 +42,7 @@ class Product {
     const ProductShape& shape = plan.product.shape;
     const int64_t count = product(shape.output);
     const Tensor asked = shapes.input(kShape);
-    plan.reshaped = asked ? reshaped(shape.output, asked.ints(), allow_zero_) : shape.output;
+    plan.reshaped = kept(shapes, asked ? reshaped(shape.output, asked.ints(), allow_zero_) : shape.output);
     if (const Tensor c = shapes.input(kC)) {
       multiplier_.rule().check_addend(c.dims(), shape);
       if (beta() == 1) place(shapes, plan, kC, shape.output);
@@ -95,7 +95,7 @@ class Product {
       const Dims strides = broadcast_strides(addend.dims(), dims);
       Walk walk;
       for (size_t axis = 0; axis < dims.size(); ++axis) walk.nest(dims[axis], strides[axis]);
-      plan.spread.emplace(shapes, walk, sizeof(float));
+      plan.spread = std::construct_at(shapes.allocate<StridedCopy>(1).data(), shapes, walk, sizeof(float));
     } else {
       plan.broadcasts = true;
     }

@@ -15,6 +15,12 @@ BOOST_AUTO_TEST_CASE(a_growing_chain_needs_only_its_peak) {
   BOOST_CHECK_EQUAL(arena.bytes, 768);
 }
 
+BOOST_AUTO_TEST_CASE(a_small_block_goes_first_where_that_leaves_less_waste) {
+  // Largest first, the fourth block finds no gap beside the second and third.
+  std::vector<Block> blocks{{16000, 0, 1}, {8000, 1, 2}, {12000, 2, 3}, {4400, 2, 2}};
+  BOOST_CHECK_EQUAL(assign_offsets(blocks).bytes, 24400);
+}
+
 BOOST_AUTO_TEST_CASE(blocks_that_live_together_never_overlap) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     std::mt19937 random(seed);

@@ -35,3 +35,14 @@ def test_results_do_not_depend_on_earlier_shapes(name):
             session.run(None, inputs), keel.InferenceSession(model).run(None, inputs), strict=True
         ):
             assert_array_equal(result, expected, strict=True)
+
+
+def test_more_shapes_than_the_cache_holds_come_back_right():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 21]>
+        test (float[N] x) => (float[M] y) { a = Neg(x) y = Concat<axis=0>(a, x) }"""
+    )
+    session = keel.InferenceSession(model.SerializeToString())
+    for length in [*range(12), *range(12), *np.random.default_rng(0).integers(300, size=2000)]:
+        x = np.arange(length, dtype=np.float32)
+        assert_array_equal(session.run(None, {"x": x})[0], np.concatenate([-x, x]))
