@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <utility>
 
 namespace keel::host {
 namespace {
 
 thread_local std::string error_text;
+thread_local keel_code untaken_code = KEEL_OK;
 
 // Levenshtein's, without regard to letter case.
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -26,6 +28,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 keel_code set_last_error(keel_code code, const char* text) noexcept {
+  untaken_code = code;
   try {
     error_text = text ? text : "";
   } catch (const std::bad_alloc&) {
@@ -35,6 +38,11 @@ keel_code set_last_error(keel_code code, const char* text) noexcept {
 }
 
 const char* last_error() noexcept { return error_text.c_str(); }
+
+const char* take_error(keel_code code) noexcept {
+  const bool has_text = std::exchange(untaken_code, KEEL_OK) == code && !error_text.empty();
+  return has_text ? last_error() : "no reason was given (a plugin gives one with host->fail)";
+}
 
 std::string suggest(std::string_view wrong, const std::vector<std::string>& choices) {
   constexpr size_t kMostListed = 12;

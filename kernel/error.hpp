@@ -19,11 +19,14 @@ using sdk::text;
 
 keel_code set_last_error(keel_code code, const char* text) noexcept;
 const char* last_error() noexcept;
+// The text that came with `code`, which a plugin has just returned. Each text is given once, so a plugin
+// that forgets host->fail is not explained by an earlier failure.
+const char* take_error(keel_code code) noexcept;
 
 // Throws the failure that a plugin returned.
 inline void check(keel_code code) {
   if (code != KEEL_OK) [[unlikely]] {
-    raise(code, {last_error()});
+    raise(code, {take_error(code)});
   }
 }
 

@@ -106,7 +106,7 @@ uint32_t add_private_value(keel_builder& builder, const char* name, DType dtype)
 
 void add_kernel(keel_builder& builder, const keel_kernel& description) {
   auto kernel = std::make_unique<Kernel>();
-  const keel_kernel& table = kernel->table = read_table(&description);
+  const keel_kernel& table = kernel->table = read_table(&description, "keel_kernel");
   kernel->creator = builder.provider->shared_from_this();
   kernel->name = table.name ? table.name : "kernel";
   explained([&] { return text("kernel '", kernel->name, "'"); },

@@ -61,8 +61,9 @@ class Partitioner {
   static std::string ask(const Provider& provider, GraphView& view, const Node& node, NodeId id) {
     const keel_code code = provider.table().claim(provider.table().self, &view, &view.node(id));
     if (code == KEEL_OK) return "";
-    if (code != KEEL_UNSUPPORTED) raise(code, {node.label(), " on ", provider.name(), ": ", last_error()});
-    return *last_error() != '\0' ? last_error() : "refused";
+    const char* reason = take_error(code);
+    if (code != KEEL_UNSUPPORTED) raise(code, {node.label(), " on ", provider.name(), ": ", reason});
+    return reason;
   }
 
   static void give(const Provider& provider, GraphView& view, Node& node, NodeId id) {

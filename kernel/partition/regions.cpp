@@ -1,7 +1,5 @@
 #include "partition/regions.hpp"
 
-#include <keel/ext/regions.h>
-
 #include <numeric>
 #include <set>
 
@@ -9,12 +7,6 @@
 
 namespace keel::host {
 namespace {
-
-keel_regions regions_table(const Provider& provider) {
-  const keel_provider& table = provider.table();
-  const void* offered = table.get_extension ? table.get_extension(table.self, KEEL_EXT_REGIONS) : nullptr;
-  return read_table(static_cast<const keel_regions*>(offered));
-}
 
 constexpr int kNoCompiler = -1;
 
@@ -108,7 +100,7 @@ class RegionView : public keel_region {
 std::map<int, std::vector<std::vector<NodeId>>> find_regions(const Graph& graph, const Runtime& runtime) {
   std::map<int, std::vector<std::vector<NodeId>>> regions;
   for (const auto& provider : runtime.providers()) {
-    if (regions_table(*provider).compile) regions.try_emplace(provider->index());
+    if (provider->regions().compile) regions.try_emplace(provider->index());
   }
   if (regions.empty()) return regions;
 
@@ -150,14 +142,14 @@ std::map<int, std::vector<std::vector<NodeId>>> find_regions(const Graph& graph,
 
 void compile_regions(const Graph& graph, GraphView& view, const Provider& provider,
                      std::span<const std::vector<NodeId>> regions, keel_builder& builder) {
-  const keel_regions table = regions_table(provider);
+  const keel_regions& table = provider.regions();
   Rejected rejected;
   for (const std::vector<NodeId>& nodes : regions) {
     const RegionView region(graph, view, nodes);
     const keel_code code = table.compile(table.self, &view, &region, &builder);
     if (code == KEEL_OK) continue;
     const std::string reason = text("the region that starts at ", graph.nodes[nodes[0]].label(),
-                                    " does not compile: ", last_error());
+                                    " does not compile: ", take_error(code));
     if (code != KEEL_UNSUPPORTED && code != KEEL_FAILED) raise(code, {reason});
     provider.services()->log(provider.services(), code == KEEL_FAILED ? KEEL_LOG_WARNING : KEEL_LOG_INFO,
                              reason.c_str());

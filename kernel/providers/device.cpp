@@ -53,7 +53,7 @@ void Device::limit_held() {
 void Device::wait() {
   if (recorder_) refuse("work that is being recorded cannot be waited for");
   const keel_code code = streams_->synchronize(streams_->self, stream());
-  const std::string failure = code == KEEL_OK ? "" : last_error();
+  const std::string failure = code == KEEL_OK ? "" : take_error(code);
   busy_ = false;
   held_values_.clear();
   held_state_.clear();

@@ -28,9 +28,7 @@ keel_plugin read_entry(const boost::dll::shared_library& library) {
   if (!offered)
     refuse("keel_plugin_entry gave no table for version ", KEEL_ABI_MAJOR, ".", KEEL_ABI_MINOR,
            " of the plugin ABI");
-  require(offered->size >= offsetof(keel_plugin, name), "its table's size is ", offered->size,
-          "; set it to sizeof(keel_plugin)");
-  const keel_plugin table = read_table(offered);
+  const keel_plugin table = read_table(offered, "keel_plugin");
   if (table.abi_version >> 16 != KEEL_ABI_MAJOR) {
     refuse("it was built for version ", table.abi_version >> 16,
            " of the plugin ABI, but this host has version ", KEEL_ABI_MAJOR);

@@ -17,6 +17,14 @@ Table read_table(const Table* table) {
   return copy;
 }
 
+// Likewise. A forgotten size would otherwise read as a table that offers nothing.
+template <class Table>
+Table read_table(const Table* table, const char* type) {
+  if (table && table->size <= sizeof table->size)
+    fail("its table's size is ", table->size, "; set it to sizeof(", type, ")");
+  return read_table(table);
+}
+
 // A plugin stays loaded until the process ends: it may have started threads, or own static data.
 struct Plugin {
   std::string path;

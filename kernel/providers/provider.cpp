@@ -10,6 +10,13 @@ std::string provider_name(std::string_view plugin, Space space) {
   return space == kHost ? std::string(plugin) : text(plugin, "@", name_of(space));
 }
 
+// All null if it is not offered.
+template <class Table>
+Table extension(const keel_provider& provider, const char* name, const char* type) {
+  const void* offered = provider.get_extension ? provider.get_extension(provider.self, name) : nullptr;
+  return read_table(static_cast<const Table*>(offered), type);
+}
+
 }  // namespace
 
 Provider::Provider(Runtime& runtime, size_t index, const Plugin& plugin, ProviderOptions options)
@@ -27,30 +34,32 @@ Provider::Provider(Runtime& runtime, size_t index, const Plugin& plugin, Provide
 
   const keel_provider* made = nullptr;
   check(plugin.table.create_provider(&services_, &made));
-  table_ = read_table(made);
+  require(made != nullptr, "create_provider did not set *provider");
+  table_ = read_table(made, "keel_provider");
   try {
-    require(table_.claim && table_.create_kernels, "its table lacks claim or create_kernels");
+    regions_ = extension<keel_regions>(table_, KEEL_EXT_REGIONS, "keel_regions");
+    require(table_.claim && (table_.create_kernels || regions_.compile),
+            "its table lacks claim or create_kernels");
     space_ = host::intern(&table_.space);
     name_ = provider_name(plugin.table.name, space_);
-    const auto raw = read_table(table_.get_allocator ? table_.get_allocator(table_.self) : nullptr);
+    const auto raw =
+        read_table(table_.get_allocator ? table_.get_allocator(table_.self) : nullptr, "keel_raw_allocator");
     if (raw.allocate && raw.free) {
       // Host memory is always the CPU provider's; any other space is its first provider's.
       const bool owns_space = space_ == kHost ? name_ == "cpu" : !runtime.find_owner(space_);
       allocator_.emplace(owns_space ? name_of(space_) : name_, space_, raw, options_.memory_limit);
     }
     require(allocator_ || options_.memory_limit < 0, "it has no allocator, so it cannot have a memory_limit");
-    transfer_ = read_table(table_.get_data_transfer ? table_.get_data_transfer(table_.self) : nullptr);
-    if (table_.get_extension) {
-      streams_ =
-          read_table(static_cast<const keel_streams*>(table_.get_extension(table_.self, KEEL_EXT_STREAMS)));
-      require(!streams_.create || (streams_.destroy && streams_.synchronize),
-              "its table of streams has gaps");
-      if (const void* replay = table_.get_extension(table_.self, KEEL_EXT_REPLAY)) {
-        replay_ = read_table(static_cast<const keel_replay*>(replay));
-        require(!replay_->begin || (streams_.create && replay_->end && replay_->launch && replay_->destroy),
-                "its table for replay has gaps, or it has no streams");
-        require(!replay_->hold || (replay_->release && replay_->forget), "its table for replay has gaps");
-      }
+    transfer_ = read_table(table_.get_data_transfer ? table_.get_data_transfer(table_.self) : nullptr,
+                           "keel_data_transfer");
+    streams_ = extension<keel_streams>(table_, KEEL_EXT_STREAMS, "keel_streams");
+    require(!streams_.create || (streams_.destroy && streams_.synchronize), "its table of streams has gaps");
+    if (const auto replay = extension<keel_replay>(table_, KEEL_EXT_REPLAY, "keel_replay");
+        replay.size != 0) {
+      replay_ = replay;
+      require(!replay.begin || (streams_.create && replay.end && replay.launch && replay.destroy),
+              "its table for replay has gaps, or it has no streams");
+      require(!replay.hold || (replay.release && replay.forget), "its table for replay has gaps");
     }
   } catch (...) {
     if (table_.destroy) table_.destroy(table_.self);

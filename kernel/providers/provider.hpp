@@ -1,6 +1,7 @@
 // One provider of a plugin, as the host holds it.
 #pragma once
 
+#include <keel/ext/regions.h>
 #include <keel/ext/replay.h>
 #include <keel/ext/streams.h>
 
@@ -45,6 +46,7 @@ class Provider : public std::enable_shared_from_this<Provider> {
   const keel_data_transfer* transfer() const {
     return transfer_.copy && transfer_.can_copy ? &transfer_ : nullptr;
   }
+  const keel_regions& regions() const { return regions_; }
   const keel_streams* streams() const { return streams_.create ? &streams_ : nullptr; }
   const keel_replay* replay() const { return replay_ ? &*replay_ : nullptr; }
 
@@ -71,6 +73,7 @@ class Provider : public std::enable_shared_from_this<Provider> {
 
   keel_provider table_{};
   keel_data_transfer transfer_{};
+  keel_regions regions_{};
   keel_streams streams_{};
   std::optional<keel_replay> replay_;
   Space space_ = kHost;

@@ -15,7 +15,8 @@ void Route::carry(void* destination, const void* source, size_t size, void* stre
   const keel_data_transfer& transfer = *carrier->transfer();
   const keel_copy copy{destination, source, size, to, from};
   if (const keel_code code = transfer.copy(transfer.self, &copy, stream); code != KEEL_OK) {
-    raise(code, {"copying ", size, " bytes from ", name_of(from), " to ", name_of(to), ": ", last_error()});
+    raise(code,
+          {"copying ", size, " bytes from ", name_of(from), " to ", name_of(to), ": ", take_error(code)});
   }
   if (from == to) return;
   count += 1;

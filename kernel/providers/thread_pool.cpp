@@ -43,7 +43,7 @@ class Job {
         const keel_code code = task_(user_, index, worker);
         keel_code none = KEEL_OK;
         if (code != KEEL_OK && code_.compare_exchange_strong(none, code))
-          guard([&] { error_ = last_error(); });
+          guard([&] { error_ = take_error(code); });
       }
     }
   }

@@ -106,7 +106,7 @@ Replayer::Recording Replayer::record(Context& context, Device& device,
   std::string failure;
   const auto succeeds = [&](keel_code code) {
     if (code != KEEL_OK && failure.empty())
-      failure = text("its steps run one by one, because recording them failed: ", last_error());
+      failure = text("its steps run one by one, because recording them failed: ", take_error(code));
     return code == KEEL_OK;
   };
   if (succeeds(table.begin(table.self, device.stream(), &recorder))) {

@@ -176,7 +176,7 @@ void SegmentRun::call(const Plan::Call& call) {
   const Frame& frame = frames_[call.step];
   const keel_code code = context_->cancelled() ? KEEL_CANCELLED : call.run(call.self, call.prepared, &frame);
   if (code != KEEL_OK) [[unlikely]] {
-    const std::string failure = code == KEEL_CANCELLED ? context_->cancellation() : last_error();
+    const std::string failure = code == KEEL_CANCELLED ? context_->cancellation() : take_error(code);
     // Earlier kernels may still be queued, and need their plan.
     device_->touch();
     guard([&] { device_->synchronize(); });

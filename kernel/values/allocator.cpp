@@ -53,7 +53,7 @@ void* Allocator::extend(int64_t size) {
     shrink_to(0);
     code = raw_.allocate(raw_.self, size + red_zone(), &memory);
   }
-  if (code != KEEL_OK) raise(code, {name_, " cannot allocate ", size, " bytes: ", last_error()});
+  if (code != KEEL_OK) raise(code, {name_, " cannot allocate ", size, " bytes: ", take_error(code)});
   total_ += size;
   return memory;
 }

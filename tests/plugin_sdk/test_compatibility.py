@@ -52,3 +52,27 @@ def test_a_file_that_does_not_load_is_named_with_the_cause_and_stops_no_other(sh
     assert errors["cpu"] is None
     assert errors["sim"] is None
     assert run(shell, "-p", "sim") == [-1, 0, 4]
+
+
+@pytest.mark.parametrize(
+    ("quirk", "cause"),
+    [
+        ("provider_without_size", "set it to sizeof(keel_provider)"),
+        ("allocator_without_size", "set it to sizeof(keel_raw_allocator)"),
+        ("transfer_without_size", "set it to sizeof(keel_data_transfer)"),
+        ("streams_without_size", "set it to sizeof(keel_streams)"),
+        ("kernel_without_size", "set it to sizeof(keel_kernel)"),
+        ("keeps_provider", "create_provider did not set *provider"),
+        # The last text before this failure is the refusal of Neg.
+        ("fails_silently", "no reason was given (a plugin gives one with host->fail)"),
+    ],
+)
+def test_what_an_author_forgets_is_named(shell, quirk, cause):
+    shell.env["TOY_QUIRK"] = quirk
+    model = shell.model("(float[3] x) => (float[3] y) { r = Relu(x) y = Neg(r) }")
+    assert cause in shell.error("run", model, "-i", shell.array("x.npy", np.ones(3, np.float32)), "-p", TOY)
+
+
+def test_a_provider_that_compiles_regions_needs_no_create_kernels(shell):
+    shell.env["TOY_QUIRK"] = "only_compiles"
+    assert run(shell, "-p", TOY) == [-1, 0, 4]

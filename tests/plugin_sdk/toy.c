@@ -1,6 +1,7 @@
 /* A provider with memory and streams of its own, and Relu, Add and com.example.Twice for float32.
  * It is right unless TOY_QUIRK names one of the quirks that test_check_plugin.py and test_compatibility.py
  * list. */
+#include <keel/ext/regions.h>
 #include <keel/ext/streams.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -34,6 +35,7 @@ typedef struct {
   TABLE(keel_raw_allocator) allocator;
   TABLE(keel_data_transfer) transfer;
   TABLE(keel_streams) streams;
+  TABLE(keel_regions) regions;
 } Toy;
 
 /* ---- Work waits in its stream until somebody synchronises. */
@@ -149,6 +151,7 @@ typedef struct {
   Op op;
   size_t stale_count;
   void* weights;
+  char table[4096];
 } Kernel;
 
 static size_t count_of(const keel_tensor* tensor) {
@@ -164,6 +167,7 @@ static keel_code prepare(const void* self, keel_shapes* shapes) {
   if (quirk("keeps_shape")) kernel->stale_count = count_of(x);
   shapes->outputs[0].rank = x->rank;
   for (int32_t axis = 0; axis < x->rank; ++axis) shapes->outputs[0].dims[axis] = x->dims[axis];
+  if (quirk("longer_output") && x->rank == 3) shapes->outputs[0].dims[2] += 1;
   shapes->outputs[0].may_overwrite = 3;
   shapes->workspace_size = kWorkspace;
   return KEEL_OK;
@@ -177,7 +181,11 @@ static keel_code run(const void* self, const void* prepared, const keel_frame* f
   if (quirk("hangs")) thrd_sleep(&(struct timespec){.tv_sec = 600}, NULL);
   void* leaked = NULL;
   if (quirk("leaks")) kernel->host->reserve(kernel->host, 1, &leaked);
-  size_t count = count_of(frame->outputs[0]);
+  static void* volatile lost;
+  if (quirk("leaks_heap")) lost = malloc(256);
+  (void)lost;
+  if (quirk("fails_silently")) return KEEL_DEVICE_ERROR;
+  size_t count = count_of(quirk("longer_output") ? frame->inputs[0] : frame->outputs[0]);
   if (quirk("keeps_shape") && kernel->stale_count != count) count /= 2;
   void** first_stream = frame->lane->context;
   if (first_stream && !*first_stream) *first_stream = frame->lane->stream;
@@ -189,7 +197,7 @@ static keel_code run(const void* self, const void* prepared, const keel_frame* f
 static void destroy_kernel(void* self) {
   Kernel* kernel = self;
   kernel->host->unreserve(kernel->host, kernel->weights);
-  free(kernel);
+  if (!quirk("leaks_kernel")) free(kernel);
 }
 
 static keel_code create_context(void* self, void** context) {
@@ -228,6 +236,7 @@ static keel_code add_kernel(const keel_host* host, const keel_node* const* node,
   TABLE(keel_kernel)
   made = {{0, kernel, (*node)->op_type, node, 1, inputs, count, &output, 1, prepare, run, destroy_kernel}};
   set_size(&made, sizeof made.table, offsetof(keel_kernel, runs_on));
+  if (quirk("kernel_without_size")) made.table.size = 0;
   return host->add_kernel(builder, &made.table);
 }
 
@@ -238,6 +247,11 @@ static keel_code create_kernels(void* self, const keel_graph* graph, const keel_
   for (size_t i = 0; i < count && code == KEEL_OK; ++i)
     code = add_kernel(((Toy*)self)->host, &nodes[i], builder);
   return code;
+}
+
+static keel_code compile(void* self, const keel_graph* graph, const keel_region* region,
+                         keel_builder* builder) {
+  return create_kernels(self, graph, region->nodes, region->node_count, builder);
 }
 
 /* ---- The provider and the plugin */
@@ -254,6 +268,7 @@ static const keel_raw_allocator* get_allocator(void* self) { return &((Toy*)self
 static const keel_data_transfer* get_data_transfer(void* self) { return &((Toy*)self)->transfer.table; }
 
 static const void* get_extension(void* self, const char* name) {
+  if (quirk("only_compiles") && strcmp(name, KEEL_EXT_REGIONS) == 0) return &((Toy*)self)->regions.table;
   const size_t compared = sizeof KEEL_EXT_STREAMS - quirk("matches_prefix");
   return strncmp(name, KEEL_EXT_STREAMS, compared) == 0 ? &((Toy*)self)->streams.table : NULL;
 }
@@ -271,7 +286,7 @@ static keel_code create_provider(const keel_host* host, const keel_provider** pr
                                         free,
                                         start,
                                         claim,
-                                        create_kernels,
+                                        quirk("only_compiles") ? NULL : create_kernels,
                                         get_allocator,
                                         get_data_transfer,
                                         create_context,
@@ -284,7 +299,12 @@ static keel_code create_provider(const keel_host* host, const keel_provider** pr
   set_size(&toy->allocator, sizeof(keel_raw_allocator), offsetof(keel_raw_allocator, get_stats));
   set_size(&toy->transfer, sizeof(keel_data_transfer), sizeof(keel_data_transfer));
   set_size(&toy->streams, sizeof(keel_streams), sizeof(keel_streams));
-  *provider = &toy->provider.table;
+  toy->regions.table = (keel_regions){sizeof(keel_regions), toy, compile};
+  if (quirk("provider_without_size")) toy->provider.table.size = 0;
+  if (quirk("allocator_without_size")) toy->allocator.table.size = 0;
+  if (quirk("transfer_without_size")) toy->transfer.table.size = 0;
+  if (quirk("streams_without_size")) toy->streams.table.size = 0;
+  if (!quirk("keeps_provider")) *provider = &toy->provider.table;
   return KEEL_OK;
 }
 

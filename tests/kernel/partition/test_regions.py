@@ -59,6 +59,15 @@ def test_regions(shell, nodes, expected):
     assert regions_in(run(shell, model_of(nodes), *FIRST, *SECOND)) == set(expected)
 
 
+def test_an_inner_value_that_a_branch_or_the_caller_reads_is_an_output(shell):
+    model = parse("""(float[N] x) => (float[N] y, float[N] b) { a = Neg(x) b = Add(a, x) c = Add(b, a)
+        m = ReduceMax<keepdims=0>(x) q = Cast<to=9>(m) i = If(q) <
+        then_branch = t () => (float[N] d) { d = Exp(a) }, else_branch = e () => (float[N] f) { f = Sin(a) }>
+        y = Add(i, c) }""")
+    assert regions_in(run(shell, model, *FIRST)) == {"first: a b c", "first: y"}
+    assert [value.name for value in onnx.load(shell.folder / "a.onnx").graph.output] == ["a", "b", "c"]
+
+
 def test_two_providers_form_no_cycle(shell):
     """{a, c} and {b, d} are each acyclic, but would wait for each other."""
     model = model_of("a = Neg(x) b = Abs(x) c = Div(a, b) d = Add(a, b) y = Mul(c, d)")
