@@ -71,6 +71,16 @@ def test_a_copy_is_drawn_to_a_provider_that_shares_a_space(shell):
     assert following((shell.folder / "graph.dot").read_text()) == dict(itertools.pairwise(chain))
 
 
+def test_a_branch_is_not_drawn_reading_the_copy_of_an_output(shell):
+    model = """(float[2] x, bool c) => (float[2] r, float[2] y) { r = Relu(x) y = If(c) <
+        then_branch = t () => (float[2] a) { a = Neg(r) },
+        else_branch = e () => (float[2] b) { b = Abs(r) }> }"""
+    shell.call("inspect", shell.model(model), "-p", "sim", "--dot", "graph.dot")
+    dot = (shell.folder / "graph.dot").read_text()
+    relu, choice = (re.search(rf'^(n\d+) \[label="{op}', dot, re.MULTILINE)[1] for op in ("Relu", "If"))
+    assert f"{relu} -> {choice};" in dot
+
+
 def test_subgraphs_are_listed_and_drawn_with_their_names_escaped(shell):
     text = shell.output("inspect", shell.model(BRANCHES), "--dot", "graph.dot")
     assert ["host", "If", "choice"] in section(text, "Nodes")

@@ -121,9 +121,10 @@ class Drawing {
     add_copies(graph, scope);
     auto spaces = spaces_of_nodes(graph);
     for (size_t i = 0; i < nodes.size(); ++i) {
-      for (const std::string& input : texts_at(nodes[i], "inputs")) {
-        connect(scope, input, spaces[key_of(nodes[i].at("name"), nodes[i].at("op"))], numbers[i]);
-      }
+      // If, Loop and Scan take values where they are.
+      const std::string space =
+          members(nodes[i], "graphs").empty() ? spaces[key_of(nodes[i].at("name"), nodes[i].at("op"))] : "";
+      for (const std::string& input : texts_at(nodes[i], "inputs")) connect(scope, input, space, numbers[i]);
       for (const Json& subgraph : members(nodes[i], "graphs")) {
         open_cluster(label(text_at(subgraph, "name")));
         const int entry = vertex("shape=point");
