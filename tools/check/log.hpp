@@ -27,6 +27,7 @@ inline constexpr CheckInfo kChecks[] = {
     {"transfers", "copies move the right bytes, and no others"},
     {"streams", "copies and kernels run in their stream's order"},
     {"statistics", "the statistics balance, and runs leave no memory behind"},
+    {"leaks", "runs and whole sessions do not make the heap grow"},
     {"concurrency", "concurrent runs do not disturb each other"},
     {"allocations", "a failed allocation is an error, after which all works again"}};
 

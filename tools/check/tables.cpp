@@ -1,5 +1,6 @@
 // Checks of a plugin's tables, for which the kit plays a host of its own.
 #include <dlfcn.h>
+#include <keel/ext/regions.h>
 #include <keel/ext/replay.h>
 #include <keel/ext/streams.h>
 
@@ -113,7 +114,8 @@ void check_versions(Subject& subject, const Log& log) {
   });
   log.check("versions", "unknown extensions", [&] {
     const LaterHost host(subject, nullptr);
-    for (const char* name : {"keel.unheard_of/1", KEEL_EXT_STREAMS "0", KEEL_EXT_REPLAY "0", ""}) {
+    for (const char* name :
+         {"keel.unheard_of/1", KEEL_EXT_STREAMS "0", KEEL_EXT_REPLAY "0", KEEL_EXT_REGIONS "0", ""}) {
       if (host.provider.get_extension && host.provider.get_extension(host.provider.self, name))
         fail("get_extension gives a table for '{}', which no version of Keel has", name);
     }

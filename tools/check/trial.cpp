@@ -4,6 +4,7 @@
 #include <latch>
 
 #include "check/audit.hpp"
+#include "check/leaks.hpp"
 #include "error.hpp"
 #include "values/elements.hpp"
 
@@ -20,6 +21,10 @@ struct Run : Sample {
 // The checks that repeat runs take this many samples.
 constexpr size_t kRepeated = 5;
 
+bool same_shape(const Value& a, const Value& b) {
+  return a.kind() != KEEL_TENSOR || type_text(a) == type_text(b);
+}
+
 class Trial {
  public:
   Trial(const Case& tried, Subject& subject, const Log& log) : case_(tried), subject_(subject), log_(log) {}
@@ -33,7 +38,8 @@ class Trial {
     const bool right = check("poison", &Trial::poison) && check("results", &Trial::results) &&
                        check("shapes", &Trial::shapes) && check("aliases", &Trial::aliases) &&
                        check("alignment", &Trial::alignment) && check("statistics", &Trial::statistics);
-    if (right && thorough && check("streams", &Trial::streams) && check("concurrency", &Trial::concurrency))
+    if (right && thorough && check("streams", &Trial::streams) && check("leaks", &Trial::leaks) &&
+        check("concurrency", &Trial::concurrency))
       check("allocations", &Trial::allocations);
   }
 
@@ -122,6 +128,12 @@ class Trial {
   }
 
   void poison() {
+    // An output of the wrong shape is the cause of what stays unwritten in it, and `results` names that.
+    for (const Run& run : runs_) {
+      if (log_.wants("results") && !case_.random && !run.expected.empty() &&
+          !std::ranges::equal(run.audited, run.expected, same_shape))
+        throw NotApplicable();
+    }
     report(poisoned_);
     for (const Run& run : runs_) {
       // An ordinary run that is wrong is a finding of `results`.
@@ -209,6 +221,12 @@ class Trial {
         fail("InUse of {} grew from {} to {} in runs that had been made before", name, before.at(name),
              bytes);
     }
+  }
+
+  void leaks() {
+    expect_no_leak("run", 16, [&] { session_->run(runs_[0].inputs); });
+    expect_no_leak("session that is made, run and destroyed", 1,
+                   [&] { Session::from_bytes(case_.model, subject_.options()).run(runs_[0].inputs); });
   }
 
   // Inputs arrive, runs are made and outputs leave on the caller's stream, and nothing waits until the end.
