@@ -195,16 +195,6 @@ class Winograd final : public ConvAlgorithm {
   std::string name_;
 };
 
-const Winograd& algorithm(int form_index, bool paired) {
-  static const auto kAll = [] {
-    std::vector<Winograd> all;
-    all.reserve(2 * kForms.size());
-    for (int index = 0; index < 2 * std::ssize(kForms); ++index) all.emplace_back(index / 2, index % 2 == 1);
-    return all;
-  }();
-  return kAll[2 * form_index + (paired ? 1 : 0)];
-}
-
 // Ten points and pairing round more, which only pays where arithmetic is the limit. Wider layers than this
 // come where sequences and images are small, and wait for their weights.
 bool is_slim(const Tiling& tiling) { return tiling.shape.outputs <= 256; }
@@ -254,6 +244,68 @@ double winograd_time(const Tiling& tiling) {
          (inputs * outputs * weight_time(tiling.count()) + static_cast<double>(tiling.count()) * transforms);
 }
 
+int64_t direct_weights(const ConvShape& shape) {
+  return packed_floats(shape.window.taps() * shape.inputs, shape.outputs);
+}
+
+double direct_time(const ConvShape& shape) {
+  return static_cast<double>(direct_weights(shape)) * weight_time(shape.output_pixels());
+}
+
+// Keeps the direct algorithm's weights behind Winograd's, and chooses on each run. A model of sequences may
+// be fed a recording or a few frames, and those would only wait for the larger weights.
+class WinogradOrDirect final : public ConvAlgorithm {
+ public:
+  WinogradOrDirect(int form_index, bool paired) : winograd_(form_index, paired), form_index_(form_index) {}
+
+  static bool suits(const ConvShape& shape) {
+    constexpr int64_t kMostWeights = 64 << 10;  // to keep twice
+    return shape.window.rank == 1 && !shape.is_thin() && direct_weights(shape) <= kMostWeights;
+  }
+
+  const char* name() const override { return winograd_.name(); }
+
+  int64_t packed_floats(const ConvShape& shape) const override {
+    return winograd_.packed_floats(shape) + direct_convolution().packed_floats(shape);
+  }
+
+  void pack(const ConvShape& shape, const float* weights, float* packed,
+            const sdk::Threads& threads) const override {
+    winograd_.pack(shape, weights, packed, threads);
+    direct_convolution().pack(shape, weights, packed + winograd_.packed_floats(shape), threads);
+  }
+
+  int64_t workspace_floats(const ConvShape& shape, int threads) const override {
+    return (is_short(shape) ? direct_convolution() : winograd_).workspace_floats(shape, threads);
+  }
+
+  void run(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) const override {
+    if (!is_short(shape)) return winograd_.run(shape, call, threads);
+    ConvCall direct = call;
+    direct.packed += winograd_.packed_floats(shape);
+    direct_convolution().run(shape, direct, threads);
+  }
+
+ private:
+  bool is_short(const ConvShape& shape) const {
+    return direct_time(shape) < winograd_time(Tiling(shape, form_index_, false));
+  }
+
+  Winograd winograd_;
+  int form_index_;
+};
+
+template <class Algorithm>
+const ConvAlgorithm* algorithm(int form_index, bool paired) {
+  static const auto kAll = [] {
+    std::vector<Algorithm> all;
+    all.reserve(2 * kForms.size());
+    for (int index = 0; index < 2 * std::ssize(kForms); ++index) all.emplace_back(index / 2, index % 2 == 1);
+    return all;
+  }();
+  return &kAll[2 * form_index + (paired ? 1 : 0)];
+}
+
 }  // namespace
 }  // namespace winograd
 
@@ -264,14 +316,14 @@ const ConvAlgorithm* winograd_convolution(const ConvShape& expected) {
   // More points mean larger weights and more rounding, which a small gain does not pay for. On one axis,
   // both grow more slowly.
   const double margin = expected.window.rank == 1 ? 0.9 : 0.85;
-  const int64_t weights = packed_floats(expected.window.taps() * expected.inputs, expected.outputs);
-  double best_time = static_cast<double>(weights) * weight_time(expected.output_pixels());
+  const auto find = WinogradOrDirect::suits(expected) ? algorithm<WinogradOrDirect> : algorithm<Winograd>;
+  double best_time = direct_time(expected);
   const ConvAlgorithm* best = nullptr;
   for (size_t index = 0; index < kForms.size(); ++index) {
     const Tiling tiling(expected, static_cast<int>(index), false);
     if (!fits(tiling) || winograd_time(tiling) >= margin * best_time) continue;
     best_time = winograd_time(tiling);
-    best = &algorithm(tiling.form_index, should_pair(tiling));
+    best = find(tiling.form_index, should_pair(tiling));
   }
   return best;
 }

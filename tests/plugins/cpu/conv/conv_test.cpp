@@ -202,6 +202,21 @@ BOOST_AUTO_TEST_CASE(packed_weights_serve_every_input_size) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(one_session_serves_a_few_frames_and_long_sequences) {
+  Dice dice(8);
+  for (const int64_t outputs : {70, 128}) {
+    ConvCase test(dice, {1, 129, 1}, outputs, Sliding::uniform(1, 3, 1, 1));
+    const std::string graph =
+        "(float[n,129,frames] x) => (float[] y) " + test.constants() + " { y = " + test.node() + " }";
+    KEEL_CHECK_CONTAINS(inspect_graph(graph), "winograd 1x");
+    const Session session = load(graph, Options().threads(2));
+    for (const Shape& shape : {Shape{1, 129, 1}, {1, 129, 301}, {1, 129, 4}, {40, 129, 1}, {2, 129, 19}}) {
+      test.x = dice.floats(shape);
+      BOOST_TEST(relative_error(run(session, {test.x})[0], test.expected()) < kTolerance);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(random_convolutions) {
   Dice dice(4);
   for (int round = 0; round < 150; ++round) {
