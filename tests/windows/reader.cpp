@@ -49,6 +49,8 @@ bool apply_schema(Node& node) {
   return node.pure = node.domain.empty();
 }
 
+void check_not_premature(const Node& /*node*/) {}
+
 std::vector<int> infer_types(Graph& graph, const Node& node) {
   graph.edges[node.outputs[0]].type = graph.edges[node.inputs[0]].type;
   return {-1};
