@@ -11,6 +11,12 @@ int64_t depth_of(const ConvShape& shape) { return shape.window.taps() * shape.in
 // The packed weights are those of the direct algorithm, and then their notes.
 int64_t notes_at(const ConvShape& shape) { return packed_floats(depth_of(shape), shape.outputs); }
 
+// Those that qualify are in strips.
+BalancedWeights weights_of(const ConvShape& shape, const float* packed) {
+  return {{.data = packed, .rows = depth_of(shape), .columns = shape.outputs, .in_strips = true},
+          packed + notes_at(shape)};
+}
+
 class Windows final : public RowFinder {
  public:
   Windows(const Gather& gather, const float* input, float* scratch)
@@ -54,6 +60,8 @@ class Paired final : public ConvAlgorithm {
 
   void finish_packing(const ConvShape& shape, float* packed) const override {
     BalancedWeights::finish(packed, depth_of(shape), shape.outputs, packed + notes_at(shape));
+    if (weights_of(shape, packed).qualify())
+      PairedWeights::cut_into_strips(packed, depth_of(shape), shape.outputs, sdk::Threads());
   }
 
   int64_t workspace_floats(const ConvShape& shape, int threads) const override {
@@ -64,8 +72,7 @@ class Paired final : public ConvAlgorithm {
   }
 
   void run(const ConvShape& shape, const ConvCall& call, const sdk::Threads& threads) const override {
-    const BalancedWeights weights({call.packed, depth_of(shape), shape.outputs},
-                                  call.packed + notes_at(shape));
+    const BalancedWeights weights = weights_of(shape, call.packed);
     if (!weights.qualify()) return direct_convolution().run(shape, call, threads);
     const Gather gather(shape);
     const Windows windows(gather, call.input, call.workspace);

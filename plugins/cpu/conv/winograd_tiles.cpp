@@ -9,7 +9,6 @@
 #include <hwy/highway.h>
 
 #include "conv/winograd-inl.hpp"
-#include "gemm/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keel::cpu::HWY_NAMESPACE {
@@ -121,26 +120,25 @@ struct TileWriter {
 class Recovery {
  public:
   Recovery(const Tiling& tiling, const float* packed, int64_t first, int64_t column)
-      : tiling_(tiling), column_(column) {
+      : tiling_(tiling), first_(first), column_(column) {
     for (int p = 0; p < tiling.form.positions(); ++p) {
-      PackedMatrix matrix{packed + tiling.weights_at(first, p), tiling.depth, tiling.block_columns(first)};
-      if (tiling.paired) {
-        const BalancedWeights weights(matrix, packed + tiling.notes_at(first, p));
-        matrix = weights.matrix();
-        row_scales_[p] = weights.factors();
-        column_scales_[p] = weights.column_scales();
-      }
-      vectors_[p] = part_of_panel(matrix, 0, column);
+      matrices_[p] = packed + tiling.weights_at(first, p);
+      if (!tiling.paired) continue;
+      const BalancedWeights weights({matrices_[p], tiling.depth, tiling.block_columns(first)},
+                                    packed + tiling.notes_at(first, p));
+      row_scales_[p] = weights.factors();
+      column_scales_[p] = weights.column_scales();
     }
   }
 
   Floats weight(int ky, int kx, int64_t channel) const {
     const Form form = tiling_.form;
+    const int64_t offset = panel_offset(tiling_, first_, column_, channel);
     Floats weight = splat(0);
     for (int y = 0, p = 0; y < form.rows; ++y) {
       Floats sum = splat(0);
       for (int x = 0; x < form.columns; ++x, ++p) {
-        Floats transformed = load(vectors_[p].data + channel * vectors_[p].stride);
+        Floats transformed = load(matrices_[p] + offset);
         if (row_scales_[p]) transformed = hn::Mul(transformed, splat(row_scales_[p][channel]));
         if (column_scales_[p]) transformed = hn::Mul(transformed, load(column_scales_[p] + column_));
         sum = hn::MulAdd(transformed, splat(kRecovery[form.columns][kx][x]), sum);
@@ -152,9 +150,8 @@ class Recovery {
 
  private:
   const Tiling& tiling_;
-  int64_t column_;
-  std::array<Panel, kMaxPoints * kMaxPoints> vectors_;
-  std::array<const float*, kMaxPoints * kMaxPoints> row_scales_{}, column_scales_{};
+  int64_t first_, column_;
+  std::array<const float*, kMaxPoints * kMaxPoints> matrices_, row_scales_{}, column_scales_{};
 };
 
 // For a spoiled tile.

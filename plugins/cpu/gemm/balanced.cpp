@@ -93,7 +93,7 @@ void BalancedWeights::finish(float* packed, int64_t rows, int64_t columns, float
   const bool qualify = !scales_rows || measure();
   notes[Notes::kScalesRows] = qualify && scales_rows ? 1 : 0;
   notes[Notes::kQualify] = qualify ? 1 : 0;
-  if (qualify) return PairedWeights::cut_into_strips(packed, rows, columns, sdk::Threads());
+  if (qualify) return;
   for_each_panel(1, rows, columns, packed, sdk::Threads(), [&](const PanelPart& panel) {
     const float* scales = notes + Notes::kColumnScales + panel.first;
     for_each_weight(panel, rows, [&](float& weight, int64_t i, int64_t j) {
@@ -103,8 +103,6 @@ void BalancedWeights::finish(float* packed, int64_t rows, int64_t columns, float
 }
 
 bool BalancedWeights::qualify() const { return notes_[Notes::kQualify] != 0; }
-
-PackedMatrix BalancedWeights::matrix() const { return {b_.data, b_.rows, b_.columns, 0, qualify()}; }
 
 const float* BalancedWeights::factors() const {
   return notes_[Notes::kScalesRows] != 0 ? notes_ + Notes(b_.rows, b_.columns).row_scales : nullptr;
@@ -116,7 +114,7 @@ const float* BalancedWeights::column_scales() const {
 
 void BalancedWeights::multiply(Gemm product, const PairedInput& input, void* workspace,
                                const sdk::Threads& threads) const {
-  product.b = matrix();
+  product.b = b_;
   product.epilogue.column_scales = notes_ + Notes::kColumnScales;
   paired_gemm(product, notes_ + Notes(b_.rows, b_.columns).corrections, {}, workspace, threads, input);
 }

@@ -15,14 +15,12 @@ class BalancedWeights {
   static int64_t note_floats(int64_t rows, int64_t columns);
   // Begins on `count` columns of the packed matrix at `packed`, from a panel that starts at `first`.
   static void balance_columns(float* packed, int64_t rows, int64_t first, int64_t count, float* notes);
-  // Follows that, once it has seen all columns. Weights that qualify are cut into strips, and others become
-  // what they were.
+  // Follows that, once it has seen all columns. Weights that do not qualify become what they were.
   static void finish(float* packed, int64_t rows, int64_t columns, float* notes);
 
   BalancedWeights(const PackedMatrix& b, const float* notes) : b_(b), notes_(notes) {}
 
   bool qualify() const;
-  PackedMatrix matrix() const;
   // What the columns of A must be multiplied by, or null.
   const float* factors() const;
   // What the columns of the product must be multiplied by, or null.

@@ -97,6 +97,13 @@ void multiply_few_rows(Gemm product, const PairedInput& input, float* copy, cons
   gemm(product, threads);
 }
 
+// The columns of one tile.
+HWY_INLINE Panel strip_at(const PackedMatrix& b, int64_t row, int64_t column) {
+  const int64_t skip = column % panel_columns(b);
+  const Panel panel = panel_at(b, row, column - skip);
+  return {panel.data + skip, panel.stride};
+}
+
 // Where the tiles of a strip begin to prefetch, so that all strips together fetch `depth` rows of B.
 HWY_INLINE const char* share_of_pass(const PackedMatrix& b, int64_t row, int64_t column, int64_t depth) {
   const int64_t skip = column % panel_columns(b);
@@ -174,7 +181,7 @@ class Band {
     Panel strips[kTaskColumns / kStripWidth] = {};
     const char* ahead[kTaskColumns / kStripWidth] = {};
     for (int64_t i = 0, column = block.column_begin; column < block.column_end; ++i, column += kStripWidth) {
-      strips[i] = part_of_panel(product_.b, pass * passes_.depth, column);
+      strips[i] = strip_at(product_.b, pass * passes_.depth, column);
       ahead[i] = !last ? share_of_pass(product_.b, (pass + 1) * passes_.depth, column, passes_.depth)
                        : share_of_pass(*then.b, 0, then.column + i * kStripWidth, passes_.depth);
     }

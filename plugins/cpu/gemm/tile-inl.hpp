@@ -40,13 +40,6 @@ HWY_INLINE Panel panel_at(const PackedMatrix& b, int64_t row, int64_t column) {
   return {b.data + std::min(column, round_up(b.columns, kLanes)) * b.rows + row * width, width};
 }
 
-// As panel_at(), from a column that may lie within a panel.
-HWY_INLINE Panel part_of_panel(const PackedMatrix& b, int64_t row, int64_t column) {
-  const int64_t skip = column % panel_columns(b);
-  const Panel panel = panel_at(b, row, column - skip);
-  return {panel.data + skip, panel.stride};
-}
-
 // A residual was written long ago, and would otherwise stall the end of its tile.
 HWY_INLINE void prefetch_rows(const float* first, int64_t stride, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {

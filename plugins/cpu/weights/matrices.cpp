@@ -153,11 +153,11 @@ std::shared_ptr<const ConstantMatrices> pack_stored(const Graph& graph, const Fl
         matrices->paired = {};
         if (form == MatrixForm::kBalanced) balance(*matrices, host);
       }
-      if (form == MatrixForm::kBalanced && matrices->paired) {
+      if (form == MatrixForm::kBalanced && (matrices->paired || matrices->balanced)) {
         PairedWeights::cut_into_strips(matrices->memory.data<float>(), matrices->rows, matrices->columns,
                                        Threads(host));
+        matrices->in_strips = true;
       }
-      matrices->in_strips = form == MatrixForm::kBalanced && (matrices->paired || matrices->balanced);
       if (form == MatrixForm::kNarrow) narrow(*matrices, host);
     };
   }
