@@ -5,6 +5,8 @@
 #include <cstring>
 #include <queue>
 
+#include "values/bools.hpp"
+
 namespace keel::host {
 
 std::shared_ptr<Weight> Weight::of(ValueRef value) {
@@ -24,6 +26,7 @@ void Weight::read(uint64_t first_byte, void* to, size_t count) const {
     std::memcpy(to, value->tensor().data<char>() + first_byte, count);
   } else {
     source->read(offset + first_byte, to, count);
+    if (dtype == DType::kBool) make_bools(to, count);
   }
 }
 

@@ -16,6 +16,8 @@ inline constexpr int kDeepestNesting = 64;
 inline constexpr uint64_t kMostNodes = 2'000'000;
 // Of the nodes that calls add, with their names and attributes.
 inline constexpr uint64_t kMostInlinedBytes = uint64_t{1} << 30;
+// Of a sparse tensor, once it is dense.
+inline constexpr uint64_t kMostSparseBytes = uint64_t{2} << 30;
 
 // A graph holds a node, whose attribute holds the next graph.
 inline constexpr int kMessagesPerGraph = 3;

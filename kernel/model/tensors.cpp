@@ -8,8 +8,10 @@
 #include <charconv>
 #include <cstring>
 
+#include "model/limits.hpp"
 #include "model/other_formats.hpp"
 #include "model/protos.hpp"
+#include "values/bools.hpp"
 
 namespace keel::host {
 namespace {
@@ -200,6 +202,8 @@ std::shared_ptr<Weight> weight_from(const onnx::TensorProto& proto, ModelFiles* 
         } else {
           read_fields(proto, *weight);
         }
+        if (weight->dtype == DType::kBool && weight->value)
+          make_bools(weight->value->raw.data, weight->bytes());
         return weight;
       });
 }
@@ -208,6 +212,8 @@ std::shared_ptr<Weight> weight_from(const onnx::SparseTensorProto& proto, ModelF
   const ValueRef values = weight_from(proto.values(), files)->load();
   const ValueRef indices = weight_from(proto.indices(), files)->load();
   const std::vector<int64_t> dims(proto.dims().begin(), proto.dims().end());
+  if (checked_bytes(values->tensor().dtype(), dims) > kMostSparseBytes)
+    invalid_model("a sparse tensor expands to more than ", kMostSparseBytes >> 20, " MiB");
   const ValueRef dense = make_heap_tensor(values->tensor().dtype(), dims);
   const sdk::Tensor tensor = dense->tensor();
   std::memset(tensor.data(), 0, tensor.bytes());

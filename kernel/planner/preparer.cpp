@@ -1,10 +1,17 @@
 #include "planner/preparer.hpp"
 
+#include "providers/runtime.hpp"
+
 namespace keel::host {
 namespace {
 
+// Up to this size, a table is part of the plan like any other, which no limit counts.
+constexpr size_t kSmallTable = 1 << 20;
+
 struct PrepareCall : keel_shapes {
   Plan* plan;
+  int64_t limit;       // of host memory, or -1
+  size_t refused = 0;  // bytes asked for past it
 };
 
 }  // namespace
@@ -74,12 +81,19 @@ Plan::Call Preparer::prepare(uint32_t step) {
     shape.rank = shape.view_of = shape.extends = -1;
     shape.view_offset = shape.may_overwrite = 0;
   }
+  const Provider* provider = step_->kernel->provider;
   PrepareCall call{{.inputs = inputs(),
                     .outputs = stated_.data(),
                     .input_count = static_cast<uint32_t>(ports_.size()),
                     .output_count = static_cast<uint32_t>(outputs)},
-                   &plan_};
-  check(kernel.prepare(kernel.self, &call));
+                   &plan_,
+                   provider ? provider->runtime().cpu().allocator().limit() : -1};
+  const keel_code code = kernel.prepare(kernel.self, &call);
+  if (code != KEEL_OK && call.refused > 0) {
+    raise(KEEL_OUT_OF_MEMORY,
+          {"it needs a table of ", call.refused, " bytes, but cpu's memory_limit is ", call.limit});
+  }
+  check(code);
   if (call.release) plan_.releases.emplace_back(call.release, call.prepared);
   return {kernel.run, kernel.self, call.prepared, step, SIZE_MAX, call.workspace_size};
 }
@@ -123,7 +137,13 @@ SlotId Preparer::extended(SlotId slot, const keel_output_shape& stated) const {
 }
 
 void* plan_memory(keel_shapes& shapes, size_t bytes) {
-  return static_cast<PrepareCall&>(shapes).plan->memory.allocate(std::max<size_t>(bytes, 1), 16);
+  auto& call = static_cast<PrepareCall&>(shapes);
+  // A kernel fills its tables before its outputs are allocated, and so before those can be refused.
+  if (call.limit >= 0 && bytes > std::max<size_t>(call.limit, kSmallTable)) {
+    call.refused = bytes;
+    return nullptr;
+  }
+  return call.plan->memory.allocate(std::max<size_t>(bytes, 1), 16);
 }
 
 }  // namespace keel::host

@@ -20,6 +20,7 @@ class Allocator {
 
   const std::string& name() const { return name_; }
   Space space() const { return space_; }
+  int64_t limit() const { return limit_; }
 
   void* allocate(size_t bytes) { return take(bytes, false); }
   // For what lives as long as a session: exactly sized, and never kept for reuse.

@@ -1,8 +1,9 @@
 """What the fuzzers and the sanitizers have found."""
 
 import numpy as np
+from onnx import TensorProto
 
-from tests.cases import Case, check
+from tests.cases import Case, check, parse
 
 X = np.float32([[1, 2, 4]])
 MICROSOFT = '<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]> g'
@@ -31,3 +32,22 @@ def test_a_node_that_reads_a_value_twice_is_one_reader(tmp_path):
         <float[16] a = {{{"1," * 15}1}}, uint8[16,1,8] b = {{{"153," * 127}153}}> {{
         y = com.microsoft.MatMulNBits<K=16, N=16, bits=4, block_size=16>(a, b, s, "", "", a)  s = Neg(a) }}"""
     check(tmp_path, [Case("A is the bias", text, [X], [np.full(16, -15, np.float32)])])
+
+
+def test_any_nonzero_byte_in_a_weight_is_true(tmp_path):
+    cases = []
+    # The large one stays in the file until a kernel wants it.
+    for count in 1, 5000:
+        model = parse("(bool[N] x) => (bool[N] y) { y = Xor(x, w) }")
+        model.graph.initializer.add(
+            name="w", data_type=TensorProto.BOOL, dims=[3 * count], raw_data=bytes([0, 8, 255]) * count
+        )
+        cases.append(
+            Case(str(count), model, [np.ones(3 * count, bool)], [np.tile([True, False, False], count)])
+        )
+    check(tmp_path, cases)
+
+
+def test_a_kernels_tables_keep_within_the_memory_limit(tmp_path):
+    text = """(double[N] x) => (double[M] y) <float[1] s = {1e7}> { y = Resize<mode="linear">(x, "", s) }"""
+    check(tmp_path, [Case("taps", text, [np.ones(2)], error="a table of")], "-p", "cpu:memory_limit=32MiB")

@@ -82,6 +82,13 @@ def unsqueezed(rank):
     return parse(f"(float[1] t1) => (float[] t{rank}) <int64[1] a = {{0}}> {{ {nodes} }}")
 
 
+def sparse(length):
+    model = parse("(float[1] x) => (float[] y) { y = Add(x, w) }")
+    values, indices = (helper.make_tensor("w", dtype, [1], [0]) for dtype in (1, 7))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [length]))
+    return model
+
+
 LONG_LIST = f"k = Constant<value_floats = [{'1.0,' * 50_000}1.0]>()  w = Add(v, k)"
 DEEP = "nested more than 64 deep"
 MODELS = {
@@ -101,6 +108,7 @@ MODELS = {
     "65 calls": (lambda: calls(65), DEEP),
     "mutual recursion": (lambda: calls(3, last="w = local.F1(v)"), "function 'F1' is recursive"),
     "a branch within itself": (self_referring_branch, DEEP),
+    "2^33 zeros": (lambda: sparse(2**33), "a sparse tensor expands to more than 2048 MiB"),
     "2^10 nodes": (lambda: calls(11, each=2), "y: float32[1]\n  1\n"),
     "2^60 nodes": (lambda: calls(61, each=2), "expand to more than 2000000 nodes"),
     "2^15 long lists": (lambda: calls(16, each=2, last=LONG_LIST), "expand to more than 1024 MiB"),
