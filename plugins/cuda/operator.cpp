@@ -24,7 +24,7 @@ const char* functor_name(const Activation& activation) {
     case Activation::kSilu: return "Silu";
     case Activation::kHardSigmoid: return "HardSigmoid";
     case Activation::kHardSwish: return "GatedHardSigmoid";
-    case Activation::kGelu: return "Gelu";
+    case Activation::kGelu: return "FittedGelu";
     case Activation::kGeluTanh: return "GeluTanh";
       // clang-format on
   }
@@ -156,20 +156,21 @@ Finisher::Finisher(DType dtype, const Activation& activation)
       activation_(members_of(activation)) {}
 
 void Finisher::run(const Frame& frame, std::initializer_list<Term> terms, Tensor output) const {
-  FinishParameters p{.count = output.count(), .activation = activation_, .output = output.data()};
+  FinishParameters p{.terms = {.count = output.count(), .output = output.data()}, .activation = activation_};
   Dims strides[FinishParameters::kTerms];
   Track tracks[FinishParameters::kTerms];
   size_t used = 0;
   for (const Term& term : terms) {
     if (!term.data) continue;
-    p.terms[used].data = term.data;
+    p.terms.inputs[used].data = term.data;
     p.factors[used] = term.factor;
     strides[used] = broadcast_strides(term.dims, output.dims());
-    tracks[used] = {strides[used], &p.terms[used].strides};
+    tracks[used] = {strides[used], &p.terms.inputs[used].strides};
     ++used;
   }
-  p.box = merge_axes(output.dims(), std::span(tracks, used));
-  program_.each(p, frame);
+  p.terms.box = merge_axes(output.dims(), std::span(tracks, used));
+  p.terms.pack(static_cast<int>(used), static_cast<int64_t>(16 / size_of(output.dtype())));
+  program_.launch(&p, ceil_div(p.terms.count, kBlock), kBlock, 1, frame);
 }
 
 }  // namespace keel::cuda

@@ -54,9 +54,15 @@ def test_tiles(tmp_path, device, precision):
     run(tmp_path, device, precision, cases)
 
 
+def test_warpgroups(tmp_path, hopper):
+    shapes = (1, 1, 50, 141, 56), (2, 1, 130, 130, 64), (1, 1, 70, 70, 128)
+    cases = [attention("float16", *qkv(*s), padding(s[0], *s[2:4]), is_causal=s[0] - 1) for s in shapes]
+    run(tmp_path, "cuda", "float16", cases)
+
+
 @pytest.mark.parametrize("precision", TOLERANCES)
 def test_tiles_at_full_size(tmp_path, device, precision):
-    shapes = (1, 12, 197, 197), (2, 12, 333, 130), (8, 12, 197, 263)
+    shapes = (1, 12, 197, 197), (2, 12, 333, 130), (12, 12, 197, 263)
     cases = [
         attention(precision, *qkv(*shape, size), padding(shape[0], *shape[2:]))
         for shape, size in [
@@ -69,6 +75,7 @@ def test_tiles_at_full_size(tmp_path, device, precision):
     cases += [
         attention(precision, *qkv(1, 2, 1500, 1500, 64)),
         attention(precision, *qkv(8, 12, 200, 200, 80, shared=3), is_causal=1),
+        attention(precision, *qkv(3, 32, 300, 300, 128, shared=4), is_causal=1),
         attention(precision, *qkv(2, 3, 45, 77, 64), drawn(3, 45, 77) > -1, softcap=4.0),
     ]
     run(tmp_path, device, precision, cases)

@@ -85,7 +85,7 @@ def model_of(nodes, tensors):
     feeds = {name: x for name, x in tensors.items() if name[0] not in "wb"}
     dtype = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(tensors["x"].dtype)).lower()
     inputs = ", ".join(f"{dtype}{list(x.shape)} {name}" for name, x in feeds.items())
-    model = parse(f"({inputs}) => ({'y, y1, y2' if 'y1' in nodes else 'y'}) {{ {nodes} }}")
+    model = parse(f"({inputs}) => ({'y, y1, y2' if 'y1' in nodes else 'y'}) {{ {nodes} }}", opset=22)
     model.graph.initializer.extend(
         numpy_helper.from_array(x, n) for n, x in tensors.items() if n not in feeds
     )

@@ -16,9 +16,14 @@ constexpr int64_t kLargestHead = 128, kMostDecodedQueries = 4;
 constexpr int64_t kMostBytesForOneBlock = 128 << 10;
 
 // Large tiles read the keys less often, and small ones reach more multiprocessors.
-std::vector<AttentionTiling> tilings(int size, int unit, int shared_bytes) {
+std::vector<AttentionTiling> tilings(int size, int unit, const Gpu& gpu) {
+  const int shared_bytes = gpu.shared_bytes();
   std::vector<AttentionTiling> all{{4, 1, 1, unit == 2 ? 64 : 32}, {1, 4, 1, 32}};
-  if (unit == 2 && size <= 64) all.insert(all.begin(), {4, 1, 2, 64});
+  if (unit == 2 && padded_size(size) % 64 == 0 && gpu.capability() == 90) {
+    all = {{8, 1, 1, 64, true}, {4, 1, 1, 64, true}, all.back()};
+  } else if (unit == 2 && size <= 64) {
+    all.insert(all.begin(), {4, 1, 2, 64});
+  }
   while (all.back().key_warps > 1 && all.back().shared_bytes(size, unit) > shared_bytes)
     all.back().key_warps /= 2;
   std::erase_if(
@@ -113,17 +118,21 @@ Attender::Attender(DType dtype, int64_t size, std::span<const ScoreStep> steps, 
   const Device& device = Device::current();
   if (device.gpu->capability() < 80) return;
   const bool exact = dtype == DType::kFloat32 && device.precision == Precision::kModel;
-  for (const AttentionTiling& tiling : tilings(static_cast<int>(size), unit_, device.gpu->shared_bytes())) {
-    const auto [row_warps, key_warps, strips, warp_keys] = tiling;
-    const std::string function =
-        text("attend_tiled<", type, exact ? ", true, " : ", false, ", size, ", AttentionTiling{", row_warps,
-             ", ", key_warps, ", ", strips, ", ", warp_keys, "}", last);
+  for (const AttentionTiling& tiling : tilings(static_cast<int>(size), unit_, *device.gpu)) {
+    const auto [row_warps, key_warps, strips, warp_keys, warpgroups] = tiling;
+    const std::string sizes =
+        text(size, ", AttentionTiling{", row_warps, ", ", key_warps, ", ", strips, ", ", warp_keys, "}");
+    const std::string products = warpgroups ? text("WarpgroupProducts<", type, ", ", sizes, ">")
+                                            : text("WarpProducts<", type, ", ", int{exact}, ", ", sizes, ">");
+    // Sixteen warps, so that some weigh scores while others multiply.
+    const int resident_blocks = warpgroups && size <= 64 ? 16 / row_warps : 0;
     tiled_.push_back({tiling,
-                      {"attention_tiled",
-                       function,
+                      {warpgroups ? "attention_warpgroups" : "attention_warps",
+                       text("attend_tiled<", type, ", ", sizes, ", ", products, last),
                        KEEL_TAKES(AttentionParameters),
                        "",
                        {.threads = tiling.warps() * kWarp,
+                        .resident_blocks = resident_blocks,
                         .shared_bytes = tiling.shared_bytes(static_cast<int>(size), unit_),
                         .waits_itself = true,
                         .on_demand = true}}});

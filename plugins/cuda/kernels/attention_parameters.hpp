@@ -73,7 +73,10 @@ KEEL_PORTABLE constexpr int part_pitch(int size, int element_bytes) {
 // How a block of the tensor-core kernel divides its work. Each warp takes `strips` times 16 queries, and
 // `warp_keys` keys at a time.
 struct AttentionTiling {
+  static constexpr int kAlignment = 1024;  // of warpgroups' operands
+
   int row_warps, key_warps, strips, warp_keys;
+  bool warpgroups = false;
 
   KEEL_PORTABLE constexpr int warps() const { return row_warps * key_warps; }
   KEEL_PORTABLE constexpr int rows() const { return row_warps * strips * 16; }
@@ -82,7 +85,7 @@ struct AttentionTiling {
   KEEL_PORTABLE constexpr int shared_bytes(int size, int element_bytes) const {
     const int operands = (rows() + 4 * keys()) * part_pitch(size, element_bytes) * element_bytes;
     const int parts = key_warps * rows() * part_pitch(size, element_bytes) * 4;
-    return operands > parts ? operands : parts;
+    return (operands > parts ? operands : parts) + (warpgroups ? kAlignment : 0);
   }
 };
 

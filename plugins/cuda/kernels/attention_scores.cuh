@@ -68,14 +68,7 @@ struct MaxOfNumbers {
 
 // e to the `score - most`, where `most` is the greatest score so far.
 __device__ inline float weight_of(float score, float most) {
-  const float distance = score - (most == -INFINITY ? 0 : most);
-#ifdef __CUDA_ARCH__
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(distance * 1.44269504F));
-  return power;
-#else
-  return std::exp(distance);
-#endif
+  return two_to_the((score - (most == -INFINITY ? 0 : most)) * 1.44269504F);
 }
 
 // A NaN among the scores shows in the total of the weights alone, so that the weighted sums show only those

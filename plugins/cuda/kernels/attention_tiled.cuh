@@ -6,18 +6,15 @@
 
 namespace keel::cuda {
 
-// One block's task. With kExact, each float is split into two TF32 terms, and three products of those keep
-// float32's accuracy. Lane 4 * g + t has rows g and g + 8 of each strip of 16 queries: see warp_matrix.cuh.
-template <class T, bool kExact, int kSize, AttentionTiling kTiling, class Steps>
+// One block's task. Lane 4 * g + t has rows g and g + 8 of each strip of 16 queries: see warp_matrix.cuh.
+// `Products` lays out the operands and multiplies them. Unless kWarpsAreFree, no warp may skip a product.
+template <class T, int kSize, AttentionTiling kTiling, class Products, class Steps>
 class TiledTask {
   using P = AttentionParameters;
   using Summary = MaskSummaryParameters;
-  static constexpr int kLanes = kLanesOf<T>, kPadded = padded_size(kSize),
-                       kPitch = part_pitch(kSize, sizeof(T));
+  static constexpr int kLanes = kLanesOf<T>, kPadded = padded_size(kSize), kPitch = Products::kPitch;
   static constexpr int kRows = kTiling.rows(), kKeys = kTiling.keys(), kThreads = kTiling.warps() * kWarp;
   static constexpr int kStrips = kTiling.strips, kOwnKeys = kTiling.warp_keys;
-  static constexpr int kDepth = 2 * kLanes;  // of one instruction's product
-  static constexpr int kDepths = (kSize + kDepth - 1) / kDepth;
   static constexpr int kMaskTiles = kOwnKeys / Summary::kColumns;
   using Scores = SumFragment[kStrips][kOwnKeys / 8];
   using Uniforms = float[Steps::kRoom][kStrips][kMaskTiles];
@@ -25,7 +22,7 @@ class TiledTask {
  public:
   __device__ TiledTask(const P& p, void* shared, int64_t task)
       : p_(p),
-        shared_(static_cast<T*>(shared)),
+        shared_(Products::aligned(shared)),
         // Under a causal mask the last queries have the most to do, so they start first.
         first_query_((p.row_blocks.value - 1 - p.row_blocks.take(task)) * kRows),
         keys_(p.causal ? Min{}(p.keys, p.past + first_query_ + kRows) : p.keys),
@@ -42,20 +39,21 @@ class TiledTask {
     KEEL_ROLLED
     for (int first = 0; first < keys_; first += kKeys) {
       const int key = first + key_warp() * kOwnKeys;
-      const bool has_work = key < seen && own_query() < p_.queries;
+      const bool has_work = !Products::kWarpsAreFree || (key < seen && own_query() < p_.queries);
       Uniforms uniforms;
       if (has_work) read_summaries(key, uniforms);
       await_copies<1>();
+      Products::publish_copies();
       __syncthreads();
-      if (first == 0) load_queries();
+      if (first == 0) products_.load_queries(shared_, own_row());
       if (has_work) {
         const T* keys = stage(first) + key_warp() * kOwnKeys * kPitch;
         Scores scores = {};
-        multiply(keys, scores);
+        products_.multiply(keys, scores);
         adjust(key, uniforms, scores);
         float decays[kStrips][2];
         weigh(scores, decays);
-        accumulate(keys + kKeys * kPitch, scores, decays);
+        products_.accumulate(keys + kKeys * kPitch, scores, decays, sums_);
       }
       if (first + 2 * kKeys < keys_) __syncthreads();  // until this stage has been read
       fetch_stage(first + 2 * kKeys);
@@ -66,36 +64,6 @@ class TiledTask {
   }
 
  private:
-  // An operand as the tensor cores take it. An upper term is finite, so that an infinity never meets a zero
-  // that only the splitting made.
-  template <int kWords>
-  struct Terms {
-    __device__ static Terms of(const Pack<uint32_t, kWords>& words) {
-      Terms terms{words};
-      if constexpr (!kIsHalf<T>) {
-        repeat<kWords>([&](int i) {
-          const auto x = same_bits<float>(words.at[i]);
-          terms.upper.at[i] = kExact ? same_bits<uint32_t>(finite_for_tf32(x)) & 0xFFFFE000 : to_tf32(x);
-          terms.lower.at[i] = same_bits<uint32_t>(x - same_bits<float>(terms.upper.at[i]));
-        });
-      }
-      return terms;
-    }
-
-    Pack<uint32_t, kWords> upper, lower;
-  };
-
-  // The right matrix is words `at` and `at + 1`.
-  template <int kWords>
-  __device__ static void add_product(SumFragment& sums, const Terms<4>& left, const Terms<kWords>& right,
-                                     int at) {
-    if constexpr (kExact) {
-      multiply_add<T>(sums, left.lower, right.upper.at[at], right.upper.at[at + 1]);
-      multiply_add<T>(sums, left.upper, right.lower.at[at], right.lower.at[at + 1]);
-    }
-    multiply_add<T>(sums, left.upper, right.upper.at[at], right.upper.at[at + 1]);
-  }
-
   __device__ static int lane() { return threadIdx.x; }
   __device__ static int g() { return lane() / 4; }
   __device__ static int t() { return lane() % 4; }
@@ -117,7 +85,7 @@ class TiledTask {
       const int row = even ? piece / kPieces + i * (kThreads / kPieces) : (piece + i * kThreads) / kPieces;
       const int column = (even ? piece : piece + i * kThreads) % kPieces * kLanes;
       if (kCount * kPieces % kThreads != 0 && row >= kCount) return;
-      start_copy(to + row * kPitch + column, corner + column + int64_t{row} * step,
+      start_copy(to + Products::place(kCount, row, column), corner + column + int64_t{row} * step,
                  row < rows - first && (kSize == kPadded || column < kSize));
     });
   }
@@ -128,27 +96,6 @@ class TiledTask {
       fetch<kKeys>(stage(first) + kKeys * kPitch, p_.v, starts_.v, p_.v.row, first, keys_);
     }
     group_copies();
-  }
-
-  __device__ void load_queries() {
-    const T* own = shared_ + (own_row() + lane() % 16) * kPitch + lane() / 16 * kLanes;
-    repeat<kStrips>([&](int s) {
-      repeat<kDepths>(
-          [&](int d) { queries_[s][d] = Terms<4>::of(load_matrices(own + s * 16 * kPitch + d * kDepth)); });
-    });
-  }
-
-  __device__ void multiply(const T* keys, Scores& scores) const {
-    const T* own = keys + (lane() / 16 * 8 + lane() % 8) * kPitch + lane() / 8 % 2 * kLanes;
-    repeat<kDepths>([&](int d) {
-      repeat<kOwnKeys / 16>([&](int pair) {
-        const auto right = Terms<4>::of(load_matrices(own + pair * 16 * kPitch + d * kDepth));
-        repeat<kStrips>([&](int s) {
-          repeat<2>(
-              [&](int half) { add_product(scores[s][2 * pair + half], queries_[s][d], right, 2 * half); });
-        });
-      });
-    });
   }
 
   __device__ void read_summaries(int key, Uniforms& uniforms) const {
@@ -234,63 +181,13 @@ class TiledTask {
     });
   }
 
-  // The weights of kDepth keys as a left matrix. With floats, this thread's keys 2t and 2t + 1 stand for t
-  // and t + 4, so that none has to change lanes.
-  __device__ static Terms<4> left_of(const SumFragment* weights) {
-    const float* w = weights[0].at;
-    if constexpr (kIsHalf<T>) {
-      const float* next = weights[1].at;
-      return Terms<4>::of({pair_of<T>(w[0], w[1]), pair_of<T>(w[2], w[3]), pair_of<T>(next[0], next[1]),
-                           pair_of<T>(next[2], next[3])});
-    } else {
-      return Terms<4>::of(same_bits<LeftFragment>(SumFragment{w[0], w[2], w[1], w[3]}));
-    }
-  }
-
-  // Four right matrices, from kDepth rows of 32 values. With floats, matrix i has every fourth column from i
-  // on, so that a thread's are neighbours.
-  __device__ static Terms<8> right_of(const T* values) {
-    Pack<uint32_t, 8> words;
-    repeat<2>([&](int half) {
-      if constexpr (kIsHalf<T>) {
-        const auto pair = load_matrices<true>(values + lane() % 16 * kPitch + half * 16 + lane() / 16 * 8);
-        repeat<4>([&](int i) { words.at[4 * half + i] = pair.at[i]; });
-      } else {
-        const auto row = read_pack<4>(values + (2 * t() + half) * kPitch + 4 * g());
-        repeat<4>([&](int i) { words.at[2 * i + half] = same_bits<uint32_t>(row.at[i]); });
-      }
-    });
-    return Terms<8>::of(words);
-  }
-
-  // Tensor cores round their sums toward zero, so those of each stage start afresh.
-  __device__ void accumulate(const T* values, const Scores& weights, const float (&decays)[kStrips][2]) {
-    Terms<4> left[kStrips][kOwnKeys / kDepth];
-    repeat<kStrips>([&](int s) {
-      repeat<kOwnKeys / kDepth>([&](int d) { left[s][d] = left_of(&weights[s][d * kDepth / 8]); });
-    });
-    repeat<kPadded / 32>([&](int band) {
-      SumFragment fresh[kStrips][4] = {};
-      repeat<kOwnKeys / kDepth>([&](int d) {
-        const Terms<8> right = right_of(values + d * kDepth * kPitch + band * 32);
-        repeat<kStrips>(
-            [&](int s) { repeat<4>([&](int i) { add_product(fresh[s][i], left[s][d], right, 2 * i); }); });
-      });
-      repeat<kStrips>([&](int s) {
-        repeat<16>([&](int i) {
-          float& sum = sums_[s][band][i / 4].at[i % 4];
-          sum = sum * decays[s][i % 4 / 2] + fresh[s][i / 4].at[i % 4];
-        });
-      });
-    });
-  }
-
   // The warps' parts meet in shared memory, and leave it in whole rows.
   __device__ void finish() const {
+    constexpr int kPartPitch = part_pitch(kSize, sizeof(T));
     float* const parts = reinterpret_cast<float*>(shared_);
     repeat<2 * kStrips>([&](int r) {
       const int s = r / 2, half = r % 2;
-      float* part = parts + (key_warp() * kRows + own_row() + r * 8 + g()) * kPitch;
+      float* part = parts + (key_warp() * kRows + own_row() + r * 8 + g()) * kPartPitch;
       const float total = across_lanes<1, 4>(totals_[s][half], Add{});
       if (t() == 0) write_pack(part + kPadded, Pack<float, 2>{most_[s][half], total});
       repeat<kPadded / 32>([&](int band) {
@@ -313,8 +210,8 @@ class TiledTask {
       const unsigned piece = thread() + i * kThreads;
       const int row = piece / kPieces, column = piece % kPieces * kLanes;
       if (row >= kRows || first_query_ + row >= p_.queries) return;
-      AttentionPart<kLanes>::template join<kSize>(parts + row * kPitch, kTiling.key_warps, kRows * kPitch,
-                                                  column)
+      AttentionPart<kLanes>::template join<kSize>(parts + row * kPartPitch, kTiling.key_warps,
+                                                  kRows * kPartPitch, column)
           .template write<T>(p_, starts_.output + (first_query_ + row) * p_.output.row + column);
     });
   }
@@ -323,17 +220,17 @@ class TiledTask {
   T* shared_;
   int first_query_, keys_;
   MatrixStarts<Steps> starts_;
-  Terms<4> queries_[kStrips][kDepths];
+  Products products_;
   float most_[kStrips][2];
   float totals_[kStrips][2] = {};  // of this thread's weights
   SumFragment sums_[kStrips][kPadded / 32][4] = {};
 };
 
-template <class T, bool kExact, int kSize, AttentionTiling kTiling, class Steps>
+template <class T, int kSize, AttentionTiling kTiling, class Products, class Steps>
 __device__ void attend_tiled(const AttentionParameters& p) {
   KEEL_ROLLED
   for (int64_t task = blockIdx.x; task < p.count; task += gridDim.x) {
-    TiledTask<T, kExact, kSize, kTiling, Steps>(p, shared_memory(), task).run();
+    TiledTask<T, kSize, kTiling, Products, Steps>(p, shared_memory(), task).run();
     __syncthreads();
   }
 }

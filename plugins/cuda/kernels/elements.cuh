@@ -129,6 +129,32 @@ struct Silu {
   __device__ auto operator()(auto x) const { return Swish{1}(x); }
 };
 
+// To two units in the last place. Results below 2^-126 are zero.
+__device__ inline float two_to_the(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return std::exp(x * 0.69314718055994531);
+#endif
+}
+
+// A float's GELU without erfc, which takes longer than storing the result does. The polynomial is a minimax
+// fit to log2 of the normal distribution's tail. It errs by at most 3e-7 of a positive result, and 7e-8 on a
+// negative one.
+struct FittedGelu {
+  __device__ double operator()(double x) const { return Gelu{}(x); }
+  __device__ float operator()(float x) const {
+    constexpr float kTerms[] = {2.47864646e-5F,  -1.21181096e-4F, -2.81715009e-4F, 7.23374868e-3F,
+                                -5.25986627e-2F, -0.459180415F,   -1.15110767F,    -1};
+    float power = -1.5512428e-6F;
+#pragma unroll
+    for (const float term : kTerms) power = power * std::fabs(x) + term;
+    const float tail = two_to_the(power);
+    return x * (x < 0 ? tail : 1 - tail);
+  }
+};
+
 // x * HardSigmoid(x).
 struct GatedHardSigmoid {
   float alpha, beta;

@@ -45,14 +45,16 @@ __device__ void evaluate(const FormulaParameters<kInputs>& p, const Formula& for
 
 template <class T, class Activation>
 __device__ void finish(const FinishParameters& p) {
-  generate<T, 4>(p.count, p.output, [&](int64_t i) {
-    Wide<T> sum = 0;
-#pragma unroll
-    for (int k = 0; k < FinishParameters::kTerms; ++k) {
-      if (p.terms[k].data)
-        sum += p.factors[k] * load<T>(p.terms[k].data, p.box.offset(i, p.terms[k].strides));
-    }
-    return apply<Activation>(p.activation, sum);
+  evaluate<T, kLanesOf<T>>(p.terms, [&](const auto& read) {
+    decltype(read(T{}, 0)) terms[FinishParameters::kTerms] = {};
+    repeat<FinishParameters::kTerms>([&](int k) {
+      if (p.terms.inputs[k].data) terms[k] = read(T{}, k);
+    });
+    return [=, &p](int lane) {
+      Wide<T> sum = 0;
+      repeat<FinishParameters::kTerms>([&](int k) { sum += p.factors[k] * widen(terms[k].at[lane]); });
+      return cast<T>(apply<Activation>(p.activation, sum));
+    };
   });
 }
 

@@ -37,9 +37,13 @@ struct Barrier {
   }
 };
 
-// Makes new barriers visible to the copy engine.
+// Makes this thread's stores to shared memory visible to the copy engine and to the products.
+__device__ inline void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Likewise for new barriers.
 __device__ inline void publish_barriers() {
-  asm volatile("fence.mbarrier_init.release.cluster;\n fence.proxy.async.shared::cta;" ::: "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  publish_stores();
 }
 
 __device__ inline void prefetch_map(const TensorMap& map) {
@@ -185,10 +189,17 @@ __device__ void multiply(float (&sums)[kCount], uint64_t described, uint64_t b, 
   }
 }
 
-// Likewise in TF32, with A in registers, which must keep their values until the product has finished.
-template <int kCount>
+// Likewise with A in registers, which must keep their values until the product has finished. For 16-bit
+// floats it is A B, and B is 16 rows of 64 elements.
+template <class T, int kCount>
 __device__ void multiply(float (&sums)[kCount], uint32_t (&a)[4], uint64_t b, int adds) {
-  KEEL_PRODUCTS("k8.f32.tf32.tf32", "{%0, %1, %2, %3}, %4, adds, 1, 1");
+  if constexpr (std::is_same_v<T, Float16>) {
+    KEEL_PRODUCT(64, "k16.f32.f16.f16", "{%0, %1, %2, %3}, %4, adds, 1, 1, 1");
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    KEEL_PRODUCT(64, "k16.f32.bf16.bf16", "{%0, %1, %2, %3}, %4, adds, 1, 1, 1");
+  } else {
+    KEEL_PRODUCTS("k8.f32.tf32.tf32", "{%0, %1, %2, %3}, %4, adds, 1, 1");
+  }
 }
 
 }  // namespace keel::cuda::hopper

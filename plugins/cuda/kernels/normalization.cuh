@@ -60,7 +60,8 @@ __device__ void layer_norm(const LayerNormParameters& p) {
 }
 
 // For contiguous, aligned rows of kLength elements, which a team of kTeam threads holds in registers.
-template <class T, int kLength, int kTeam>
+// kAdds says whether there is a residual.
+template <class T, int kLength, int kTeam, bool kAdds>
 __device__ void layer_norm_rows(const LayerNormParameters& p) {
   using P = LayerNormParameters;
   constexpr int kLanes = kLanesOf<T>, kOwn = (kLength + kTeam * kLanes - 1) / (kTeam * kLanes);
@@ -81,7 +82,9 @@ __device__ void layer_norm_rows(const LayerNormParameters& p) {
     const auto at = [&](int port, int column) {
       return static_cast<const T*>(p.operands[port].data) + starts[port] + column;
     };
-    const auto has = [&](int port) { return p.operands[port].data != nullptr; };
+    const auto has = [&](int port) {
+      return port == P::kX || (port == P::kResidual ? kAdds : p.operands[port].data != nullptr);
+    };
     each_pack([&](int, int column) {
       if (row == 0 && has(P::kScale)) prefetch(at(P::kScale, column));
       if (row == 0 && has(P::kBias)) prefetch(at(P::kBias, column));
@@ -103,7 +106,8 @@ __device__ void layer_norm_rows(const LayerNormParameters& p) {
       return sums[0];
     };
     const float sum = total([&](int i, int e) {
-      return x[i].at[e] = widen(given[P::kX][i].at[e]) + widen(given[P::kResidual][i].at[e]);
+      x[i].at[e] = widen(given[P::kX][i].at[e]);
+      return kAdds ? x[i].at[e] += widen(given[P::kResidual][i].at[e]) : x[i].at[e];
     });
     const float mean = p.centered ? average(sum) : 0;
     // What rounding has left of a large mean.

@@ -17,6 +17,17 @@ struct Fault {
 // A kernel reads only as many inputs as its formula has, so the host passes the largest of these to all.
 template <int kInputs>
 struct FormulaParameters {
+  // Goes over to packs of `lanes` elements, if the box and the first `used` inputs allow.
+  void pack(int used, int64_t lanes) {
+    if (box.rank == 0 || box.dims[box.rank - 1].value % lanes != 0) return;
+    auto bits = reinterpret_cast<uint64_t>(output);
+    for (int i = 0; i < used; ++i) {
+      if (inputs[i].strides.along[box.rank - 1] != 0) bits |= reinterpret_cast<uint64_t>(inputs[i].data);
+    }
+    packed = bits % 16 == 0;
+    if (packed) count /= lanes;
+  }
+
   int64_t count;
   bool packed;  // `count` is then in packs of neighbouring elements, which lie within the box's last axis
   Box box;
@@ -147,12 +158,9 @@ struct ActivationParameters {
 struct FinishParameters {
   static constexpr int kTerms = 3;
 
-  int64_t count;
-  Box box;
-  Operand terms[kTerms];
+  FormulaParameters<kTerms> terms;  // one without data is left out
   float factors[kTerms];
   ActivationParameters activation;
-  void* output;
 };
 
 struct BatchNormParameters {

@@ -215,11 +215,11 @@ class Tile {
       begin_products();
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
-        multiply(partial, low[step], b_high + step * kStep, step > 0);
-        multiply(partial, high[step], b_low + step * kStep, 1);
+        multiply<T>(partial, low[step], b_high + step * kStep, step > 0);
+        multiply<T>(partial, high[step], b_low + step * kStep, 1);
       }
 #pragma unroll
-      for (int step = 0; step < kSteps; ++step) multiply(partial, high[step], b_high + step * kStep, 1);
+      for (int step = 0; step < kSteps; ++step) multiply<T>(partial, high[step], b_high + step * kStep, 1);
       end_products<0>();
       pin(partial);
       release(ring.stage);

@@ -11,6 +11,14 @@ using LeftFragment = Pack<uint32_t, 4>;
 // Of a product with 16 rows and 8 columns: columns 2t and 2t + 1 of row g, and then of row g + 8.
 using SumFragment = Pack<float, 4>;
 
+// The sums of 16 columns as a left matrix of 16-bit floats.
+template <class T>
+__device__ LeftFragment narrowed(const SumFragment* sums) {
+  const float *first = sums[0].at, *next = sums[1].at;
+  return {pair_of<T>(first[0], first[1]), pair_of<T>(first[2], first[3]), pair_of<T>(next[0], next[1]),
+          pair_of<T>(next[2], next[3])};
+}
+
 // sums += left * right, where `low` and `high` are words t and t + 4 of the right matrix's column g.
 // A float loses all but the upper 19 bits, which leaves TF32.
 template <class T>

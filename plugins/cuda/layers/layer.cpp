@@ -42,6 +42,7 @@ Layer::Layer(const Builder& builder, const LayerShape& shape, const void* weight
                      shape.columns() < kLargest && shape.taps * shape.channel_bytes() < kLargest / 8;
   const bool hopper = suits && Tiles::run_on(*device.gpu, shape.dtype);
   const bool exact = shape.dtype == DType::kFloat32 && device.precision == Precision::kModel;
+  library_competes_ = !exact && (activation.kind == Activation::kNone || is_relu(activation));
   std::vector<float> remainders;
   if (hopper && exact)
     remainders = remainders_of({static_cast<const float*>(weights), bytes / sizeof(float)});
@@ -58,6 +59,13 @@ Layer::Layer(const Builder& builder, const LayerShape& shape, const void* weight
   }
   if (hopper && (!exact || !remainders.empty()))
     tiles_.emplace(builder.threads(), shape, weights_.data(), exact, functor);
+}
+
+// Its tiles are larger, and a pair of its blocks shares their loads. It needs a kernel for each part, and
+// does not overlap the kernels around it.
+bool Layer::is_slower_than_library(int64_t rows) const {
+  const double least = shape_.parts > 1 ? 2e9 : 1e9;  // bytes of weights, times rows
+  return library_competes_ && rows >= 1024 && double(rows) * double(shape_.part_bytes()) >= least;
 }
 
 std::optional<Layer::Plan> Layer::plan(int64_t rows) const {

@@ -23,6 +23,9 @@ class Layer {
   // Whether it takes any number of rows, and windows.
   bool has_tiles() const { return tiles_.has_value(); }
 
+  // Whether cuBLASLt should take a dense matrix of so many rows.
+  bool is_slower_than_library(int64_t rows) const;
+
   // For a dense matrix, or for the windows over `batch` channels-last images. Nothing if no kernel suits.
   std::optional<Plan> plan(int64_t rows) const;
   std::optional<Plan> plan(int64_t batch, const Window& window) const;
@@ -34,6 +37,7 @@ class Layer {
  private:
   LayerShape shape_;
   Activation activation_;
+  bool library_competes_ = false;
   Reserved weights_;
   std::vector<Program> vectors_;  // for one row, and for a few
   std::optional<Tiles> tiles_;

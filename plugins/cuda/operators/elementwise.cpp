@@ -24,8 +24,9 @@ std::string expression(const Formula::Term& term) {
   if (term.function == "Where") return text(operand(0), " ? ", operand(1), " : ", operand(2));
   if (term.arity == 2)
     return text("checked<", term.function, ">(p.fault, ", operand(0), ", ", operand(1), ")");
-  return text("apply<", term.function, ">({", literal(term.parameters[0]), ", ", literal(term.parameters[1]),
-              "}, ", operand(0), ")");
+  const std::string functor = term.function == std::string_view("Gelu") ? "FittedGelu" : text(term.function);
+  return text("apply<", functor, ">({", literal(term.parameters[0]), ", ", literal(term.parameters[1]), "}, ",
+              operand(0), ")");
 }
 
 // As many as fill 16 bytes with the widest input or output, up to 8.
@@ -69,14 +70,11 @@ class Evaluator {
                  .output = frame.output(0).data(),
                  .fault = fault_of(program_.gpu(), frame)};
     std::ranges::transform(layout.dims, p.box.dims, Divisor::of);
-    uint64_t bits = address_of(p.output);
     for (size_t i = 0; i < formula_.inputs().size(); ++i) {
       p.inputs[i].data = frame.input(i).data();
       std::copy_n(layout.strides(i), layout.dims.size(), p.inputs[i].strides.along);
-      if (layout.strides(i)[layout.dims.size() - 1] != 0) bits |= address_of(p.inputs[i].data);
     }
-    p.packed = bits % 16 == 0 && layout.dims.back() % lanes_ == 0;
-    if (p.packed) p.count /= lanes_;
+    p.pack(static_cast<int>(formula_.inputs().size()), lanes_);
     program_.each(p, frame);
   }
 

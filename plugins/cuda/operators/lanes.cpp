@@ -82,18 +82,19 @@ class CumSum {
 
 class LayerNorm {
  public:
-  LayerNorm(const LayerNormRule& rule, Edge x)
+  LayerNorm(const LayerNormRule& rule, Edge x, bool adds)
       : rule_(rule),
         length_(register_length(x)),
         unit_(static_cast<int64_t>(size_of(x.dtype()))),
         program_("normalization", text("layer_norm<", type_name(x.dtype()), ">"),
                  KEEL_TAKES(LayerNormParameters), "", {.on_demand = length_ > 0}) {
     if (length_ == 0) return;
-    rows_.emplace("normalization",
-                  text("layer_norm_rows<", type_name(x.dtype()), ", ", length_, ", ", team(), ">"),
-                  KEEL_TAKES(LayerNormParameters), "", Resources{.waits_itself = true});
+    rows_.emplace(
+        "normalization",
+        text("layer_norm_rows<", type_name(x.dtype()), ", ", length_, ", ", team(), ", ", int{adds}, ">"),
+        KEEL_TAKES(LayerNormParameters), "", Resources{.waits_itself = true});
   }
-  explicit LayerNorm(const Node& node) : LayerNorm(LayerNormRule::of(node), node.input(0)) {}
+  explicit LayerNorm(const Node& node) : LayerNorm(LayerNormRule::of(node), node.input(0), false) {}
 
   static void check(const Node& node) { LayerNormRule::check(node); }
 
@@ -204,7 +205,7 @@ void Reducer::run(const ReducedAxes& axes, const Frame& frame) const {
 
 void fuse_layer_norms(Builder& builder) {
   cover_layer_norms(builder, kReals, [](Setup& setup, const LayerNormPattern& pattern) {
-    setup.create<LayerNorm>(pattern.rule, pattern.x);
+    setup.create<LayerNorm>(pattern.rule, pattern.x, static_cast<bool>(pattern.residual));
   });
 }
 

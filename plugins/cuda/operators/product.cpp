@@ -78,7 +78,10 @@ class Products {
       plain &= part.alignment != 0 && !part.widens && !addends.remain && !addends.spreads_c &&
                (addends.factor == 0 || addends.factor == 1);
     }
-    if (layer_ && plain) plan.layer = layer_->plan(shapes.input(0).count() / layer_->shape().channels);
+    if (layer_ && plain) {
+      const int64_t rows = shapes.input(0).count() / layer_->shape().channels;
+      if (!layer_->is_slower_than_library(rows)) plan.layer = layer_->plan(rows);
+    }
     for (size_t i = 0; i < kMostParts && !plan.layer; ++i) {
       if (auto& part = plan.parts[i]) parts_[i].choose_route(*part, shapes);
     }

@@ -37,6 +37,7 @@ struct Barrier {
   }
 };
 
+inline void publish_stores() {}
 inline void publish_barriers() {}
 inline void prefetch_map(const TensorMap&) {}
 inline void prefetch_box(const TensorMap&, int, int, int) {}
@@ -104,12 +105,13 @@ Pack<float, kCount> load_from_block(int rank, uint32_t address) {
 
 inline uint64_t describe_rows(uint32_t address) { return address / 16; }
 
-// Of one thread. Without `a`, its two rows of A are in `words`.
+// Of one thread. If `held`, its two rows of A are in `words`.
 struct Product {
   void (*run)(const Product&);
   float* sums;
   uint32_t a, b, words[2][8];
   int adds;
+  bool held;
 };
 struct Products {
   Product all[16];
@@ -117,7 +119,7 @@ struct Products {
 };
 inline Products& own_products() {
   static Products of_threads[2 * kWarpgroup];
-  return of_threads[threadIdx.x];
+  return of_threads[threadIdx.y * blockDim.x + threadIdx.x];
 }
 
 template <class T>
@@ -138,14 +140,19 @@ void compute(const Product& product) {
   const auto word_of = [](uint32_t rows, int row, int word) {
     return *(uint32_t*)shared_at(swizzled(rows + row * 128 + word * 4));
   };
-  const int lane = threadIdx.x % kWarp, row = threadIdx.x % kWarpgroup / kWarp * 16 + lane / 4;
+  const int lane = threadIdx.x % kWarp,
+            row = (threadIdx.y * blockDim.x + threadIdx.x) % kWarpgroup / kWarp * 16 + lane / 4;
   for (int i = 0; i < kCount; ++i) {
     double sum = product.adds ? product.sums[i] : 0;
     for (int word = 0; word < 8; ++word) {
       float a[2], b[2];
-      values_of<T>(product.a ? word_of(product.a, row + i % 4 / 2 * 8, word) : product.words[i % 4 / 2][word],
-                   a);
-      values_of<T>(word_of(product.b, i / 4 * 8 + lane % 4 * 2 + i % 2, word), b);
+      values_of<T>(
+          !product.held ? word_of(product.a, row + i % 4 / 2 * 8, word) : product.words[i % 4 / 2][word], a);
+      const int column = i / 4 * 8 + lane % 4 * 2 + i % 2;
+      const auto below = [&](int k) { return word_of(product.b, k, column / 2) >> column % 2 * 16 & 0xFFFF; };
+      values_of<T>(kIsHalf<T> && product.held ? below(2 * word) | below(2 * word + 1) << 16
+                                              : word_of(product.b, column, word),
+                   b);
       sum += double(a[0]) * b[0] + double(a[1]) * b[1];
     }
     product.sums[i] = sum;
@@ -175,9 +182,10 @@ void multiply(float (&sums)[kCount], uint64_t a, uint64_t b, int adds) {
                                                 uint32_t(b * 16),   {},   adds};
 }
 
-template <int kCount>
+template <class T, int kCount>
 void multiply(float (&sums)[kCount], uint32_t (&a)[4], uint64_t b, int adds) {
-  multiply<float>(sums, 0, b, adds);
+  multiply<T>(sums, uint64_t{0}, b, adds);
+  own_products().all[own_products().count - 1].held = true;
   const auto of = from_lanes(StandInSlot{a[0], a[1], a[2], a[3]});
   for (int i = 0; i < 16; ++i) {
     own_products().all[own_products().count - 1].words[i / 8][i % 8] =
