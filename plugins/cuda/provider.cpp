@@ -26,7 +26,8 @@ class CudaProvider final : public Provider {
  public:
   CudaProvider(const keel_host* host, Options& options)
       : Provider(host, make_space("cuda", static_cast<int>(options.get_int("device", 0, 0, 1023)))),
-        device_{.precision = precision_named(options.get_string("precision", "model"))},
+        device_{.precision = precision_named(options.get_string("precision", "model")),
+                .warpgroup_attention = options.get_bool("warpgroup_attention", false)},
         graphs_(options.get_bool("graphs", true)) {}
 
   static void list_devices(const ReportDevice& report) {

@@ -57,7 +57,7 @@ def test_tiles(tmp_path, device, precision):
 def test_warpgroups(tmp_path, hopper):
     shapes = (1, 1, 50, 141, 56), (2, 1, 130, 130, 64), (1, 1, 70, 70, 128)
     cases = [attention("float16", *qkv(*s), padding(s[0], *s[2:4]), is_causal=s[0] - 1) for s in shapes]
-    run(tmp_path, "cuda", "float16", cases)
+    run(tmp_path, "cuda:warpgroup_attention=true", "float16", cases)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)

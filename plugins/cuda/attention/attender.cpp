@@ -16,10 +16,11 @@ constexpr int64_t kLargestHead = 128, kMostDecodedQueries = 4;
 constexpr int64_t kMostBytesForOneBlock = 128 << 10;
 
 // Large tiles read the keys less often, and small ones reach more multiprocessors.
-std::vector<AttentionTiling> tilings(int size, int unit, const Gpu& gpu) {
-  const int shared_bytes = gpu.shared_bytes();
+std::vector<AttentionTiling> tilings(int size, int unit, const Device& device) {
+  const int shared_bytes = device.gpu->shared_bytes();
   std::vector<AttentionTiling> all{{4, 1, 1, unit == 2 ? 64 : 32}, {1, 4, 1, 32}};
-  if (unit == 2 && padded_size(size) % 64 == 0 && gpu.capability() == 90) {
+  if (device.warpgroup_attention && unit == 2 && padded_size(size) % 64 == 0 &&
+      device.gpu->capability() == 90) {
     all = {{8, 1, 1, 64, true}, {4, 1, 1, 64, true}, all.back()};
   } else if (unit == 2 && size <= 64) {
     all.insert(all.begin(), {4, 1, 2, 64});
@@ -118,7 +119,7 @@ Attender::Attender(DType dtype, int64_t size, std::span<const ScoreStep> steps, 
   const Device& device = Device::current();
   if (device.gpu->capability() < 80) return;
   const bool exact = dtype == DType::kFloat32 && device.precision == Precision::kModel;
-  for (const AttentionTiling& tiling : tilings(static_cast<int>(size), unit_, *device.gpu)) {
+  for (const AttentionTiling& tiling : tilings(static_cast<int>(size), unit_, device)) {
     const auto [row_warps, key_warps, strips, warp_keys, warpgroups] = tiling;
     const std::string sizes =
         text(size, ", AttentionTiling{", row_warps, ", ", key_warps, ", ", strips, ", ", warp_keys, "}");

@@ -119,13 +119,14 @@ class Gpu {
   std::span<Fault> spare_faults_;
 };
 
-// One provider's choice of device and precision.
+// One provider's choice of device, precision and kernels.
 struct Device {
   // That of the provider which is creating kernels on this thread.
   static const Device& current();
 
   Gpu* gpu = nullptr;  // null until the provider has started
   Precision precision = Precision::kModel;
+  bool warpgroup_attention = false;
 };
 
 // "NVIDIA H100 80GB HBM3" and the like, by device number.
