@@ -91,7 +91,7 @@ def test_concurrent_runs(device):
 
 @pytest.mark.parametrize(
     ("indices", "divisors", "message"),
-    [([1, 4], [1, 1], "index 4 is out of range"), ([1, 2], [1, 0], "by zero")],
+    [([1, 4], [1, 1], r"'y' \(Gather\).*index 4 is out of range"), ([1, 2], [1, 0], r"'q' \(Div\).*by zero")],
 )
 def test_a_fault_is_an_error_in_that_run_only(device, indices, divisors, message):
     session = Session(LOOKUP, device)

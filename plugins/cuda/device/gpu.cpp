@@ -91,7 +91,7 @@ void* Gpu::pinned(size_t bytes) const {
 }
 
 Fault& Gpu::fault(CUstream stream) {
-  constexpr size_t kRecordsAtOnce = 170;  // a page
+  constexpr size_t kRecordsAtOnce = 4096 / sizeof(Fault);
   const std::scoped_lock lock(mutex_);
   Fault*& fault = faults_[stream];
   if (fault) return *fault;

@@ -1,6 +1,7 @@
 #include "device/queues.hpp"
 
 #include <keel/sdk/rules/gather.hpp>
+#include <set>
 
 #include "device/launches.hpp"
 
@@ -78,8 +79,12 @@ void Queues::synchronize(void* stream) {
   Fault& record = device_.gpu->fault(static_cast<CUstream>(stream));
   if (record.kind == Fault::kNone) return;
   const Fault fault = std::exchange(record, {});
-  if (fault.kind == Fault::kIndex) fail_index(fault.value, fault.limit);
-  fail("integer division by zero");
+  try {
+    if (fault.kind == Fault::kIndex) fail_index(fault.value, fault.limit);
+    fail("integer division by zero");
+  } catch (const Error& error) {
+    raise(error.code(), {fault.culprit, ": ", error.what()});
+  }
 }
 
 void* Queues::begin(void* stream) {
@@ -120,9 +125,21 @@ void Queues::get_stats(const ReportStat& report) const {
   report("NumGraphLaunches", launches_);
 }
 
-Fault* fault_of(Gpu& gpu, const Frame& frame) {
+FaultSite::FaultSite(const std::string& label) {
+  static std::mutex mutex;
+  static auto& labels = *new std::set<std::string>;
+  const std::scoped_lock lock(mutex);
+  label_ = labels.insert(label).first->c_str();
+}
+
+std::string FaultSite::label_of(const Node& node) {
+  return text("node '", node.name().empty() ? node.output(0).name() : node.name(), "' (", node.op_type(),
+              ")");
+}
+
+FaultReporter FaultSite::reporter(Gpu& gpu, const Frame& frame) const {
   const bool recorded = recording.recorder && frame.stream() == recording.recorder;
-  return &gpu.fault(static_cast<CUstream>(recorded ? recording.stream : frame.stream()));
+  return {&gpu.fault(static_cast<CUstream>(recorded ? recording.stream : frame.stream())), label_};
 }
 
 }  // namespace keel::cuda

@@ -33,7 +33,18 @@ class Queues final : public sdk::Streams {
   std::atomic<int64_t> graphs_ = 0, launches_ = 0;
 };
 
-// Where the kernels of this frame report, even if they are only being recorded.
-Fault* fault_of(Gpu& gpu, const sdk::Frame& frame);
+// A node that a fault may be blamed on. Its text is never freed, as a stream can outlive the session.
+class FaultSite {
+ public:
+  FaultSite() = default;
+  explicit FaultSite(const std::string& label);
+  static std::string label_of(const sdk::Node& node);
+
+  // For the kernels of this frame, even if they are only being recorded.
+  FaultReporter reporter(Gpu& gpu, const sdk::Frame& frame) const;
+
+ private:
+  const char* label_ = "a kernel";
+};
 
 }  // namespace keel::cuda

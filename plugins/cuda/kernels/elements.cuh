@@ -81,11 +81,13 @@ __device__ void store(void* data, int64_t index, From value) {
 }
 
 // If several threads report at once, the message may mix their numbers.
-__device__ inline void report(Fault* fault, Fault::Kind kind, int64_t value = 0, int64_t limit = 0) {
-  volatile Fault& shared = *fault;
+__device__ inline void report(const FaultReporter& fault, Fault::Kind kind, int64_t value = 0,
+                              int64_t limit = 0) {
+  volatile Fault& shared = *fault.record;
   if (shared.kind != Fault::kNone) return;
   shared.value = value;
   shared.limit = limit;
+  shared.culprit = fault.culprit;
   shared.kind = kind;
 }
 

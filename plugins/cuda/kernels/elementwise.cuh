@@ -7,7 +7,7 @@ namespace keel::cuda {
 
 // Applies a functor of two elements, and reports an integer that it would divide by zero.
 template <class Functor, class T>
-__device__ auto checked(Fault* fault, T a, T b) {
+__device__ auto checked(const FaultReporter& fault, T a, T b) {
   if constexpr (requires { Functor::divides_by_zero(a, b); }) {
     if (Functor::divides_by_zero(a, b)) report(fault, Fault::kDivisionByZero);
   }

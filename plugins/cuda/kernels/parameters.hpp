@@ -12,6 +12,12 @@ struct Fault {
 
   int32_t kind;
   int64_t value, limit;
+  const char* culprit;
+};
+
+struct FaultReporter {
+  Fault* record;
+  const char* culprit;  // the kernel's node, as text on the host
 };
 
 // A kernel reads only as many inputs as its formula has, so the host passes the largest of these to all.
@@ -32,7 +38,7 @@ struct FormulaParameters {
   bool packed;  // `count` is then in packs of neighbouring elements, which lie within the box's last axis
   Box box;
   void* output;
-  Fault* fault;
+  FaultReporter fault;
   Operand inputs[kInputs];
 };
 // They must fit in a kernel's 4 KiB of parameters.
@@ -43,7 +49,7 @@ template <int kWords>
 struct LookupParameters {
   int64_t count;
   void* output;
-  Fault* fault;
+  FaultReporter fault;
   int64_t words[kWords];
 };
 inline constexpr int kMaxLookupWords = 500;
@@ -89,7 +95,7 @@ struct GatherParameters {
   Operand data, indices;
   int64_t sizes[kMaxRank], steps[kMaxRank];
   void* output;
-  Fault* fault;
+  FaultReporter fault;
 };
 
 struct TriangleParameters {

@@ -29,6 +29,7 @@ struct Tree {
   std::vector<Slot> slots;  // the last is the result
   int words = 1;
   std::string code;
+  std::string suspects;  // the members that can meet a fault
 };
 
 class Lookup {
@@ -44,7 +45,8 @@ class Lookup {
         small_(compile(tree, false)),
         large_(compile(tree, true)),
         slots_(std::move(tree.slots)),
-        words_(tree.words) {}
+        words_(tree.words),
+        site_(tree.suspects) {}
 
   // Shows each member's rule the call as if that were its own.
   Plan prepare(Shapes& shapes) const {
@@ -84,7 +86,7 @@ class Lookup {
   }
 
   void run(const Plan& plan, Frame& frame) const {
-    Parameters p{plan.count / lanes_, frame.output(0).data(), fault_of(small_.gpu(), frame)};
+    Parameters p{plan.count / lanes_, frame.output(0).data(), site_.reporter(small_.gpu(), frame)};
     std::ranges::copy(plan.words, p.words);
     for (const Tree::Slot& slot : slots_) {
       if (slot.word >= 0 && slot.sizes == 0)
@@ -109,6 +111,7 @@ class Lookup {
   Program small_, large_;
   std::vector<Tree::Slot> slots_;
   int words_;
+  FaultSite site_;
 };
 
 class Finder {
@@ -254,8 +257,10 @@ class Finder {
       Member member = Member::of(builder_, node, tree.words).value();
       tree.words += member.words;
       Tree::Slot slot{.dtype = node.output(0).dtype(),
-                      .label = text(node.op_type(), " '", node.name(), "'"),
+                      .label = FaultSite::label_of(node),
                       .prepare = std::move(member.prepare)};
+      if (node.op_type().starts_with("Gather") || node.is("Div") || node.is("Mod"))
+        tree.suspects += text(tree.suspects.empty() ? "" : " or ", slot.label);
       std::string names;
       for (size_t i = 0; i < node.input_count(); ++i) {
         slot.inputs.push_back(node.input(i) ? slot_of(node.input(i), member.by_value[i]) : kNoSlot);

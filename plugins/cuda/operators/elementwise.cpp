@@ -55,8 +55,11 @@ Program compile(const Formula& formula) {
 
 class Evaluator {
  public:
-  explicit Evaluator(Formula formula)
-      : formula_(std::move(formula)), lanes_(lanes_of(formula_)), program_(compile(formula_)) {}
+  Evaluator(const Node& first, Formula formula)
+      : formula_(std::move(formula)), lanes_(lanes_of(formula_)), program_(compile(formula_)) {
+    const auto is_integer = [](const Formula::Term& term) { return kIntegers.contains(term.dtype); };
+    if (std::ranges::any_of(formula_.terms(), is_integer)) site_ = FaultSite(FaultSite::label_of(first));
+  }
 
   Broadcast prepare(Shapes& shapes) const {
     const Broadcast layout = formula_.prepare(shapes);
@@ -68,7 +71,7 @@ class Evaluator {
     Parameters p{.count = layout.count,
                  .box = {static_cast<int>(layout.dims.size())},
                  .output = frame.output(0).data(),
-                 .fault = fault_of(program_.gpu(), frame)};
+                 .fault = site_.reporter(program_.gpu(), frame)};
     std::ranges::transform(layout.dims, p.box.dims, Divisor::of);
     for (size_t i = 0; i < formula_.inputs().size(); ++i) {
       p.inputs[i].data = frame.input(i).data();
@@ -82,6 +85,7 @@ class Evaluator {
   Formula formula_;
   int64_t lanes_;
   Program program_;
+  FaultSite site_;
 };
 
 void create_alone(Setup& node) { evaluate(node, Formula(node.builder(), node)); }
@@ -112,7 +116,7 @@ std::string statements(const Formula& formula, const std::function<std::string(i
   return text(code, "      return t", index - 1, ";\n");
 }
 
-void evaluate(Setup& setup, Formula formula) { setup.create<Evaluator>(std::move(formula)); }
+void evaluate(Setup& setup, Formula formula) { setup.create<Evaluator>(setup, std::move(formula)); }
 
 void fuse_chains(Builder& builder) { cover_chains(builder, evaluate); }
 

@@ -28,7 +28,7 @@ GatherParameters describe(const Shapes& shapes, Ints dims, Ints data_strides, In
 
 class Picker {
  public:
-  explicit Picker(Setup& node) : rule_(gather_rule(node)) {}
+  explicit Picker(Setup& node) : rule_(gather_rule(node)), site_(FaultSite::label_of(node)) {}
 
   GatherParameters prepare(Shapes& shapes) const { return rule_(shapes); }
 
@@ -36,7 +36,7 @@ class Picker {
     p.data.data = frame.input(0).data();
     p.indices.data = frame.input(1).data();
     p.output = frame.output(0).data();
-    p.fault = fault_of(program_.gpu(), frame);
+    p.fault = site_.reporter(program_.gpu(), frame);
     widen(p);
     program_.each(p, frame);
   }
@@ -58,6 +58,7 @@ class Picker {
   }
 
   PickRule rule_;
+  FaultSite site_;
   Program program_{"movement", "gather", KEEL_TAKES(GatherParameters)};
 };
 
