@@ -74,7 +74,8 @@ bool IntegerWinograd::suits(const Node& node, Ints weights) {
 IntegerWinograd::IntegerWinograd(const Setup& node, const WeightReader& weights, Each<uint8_t> zeros)
     : inputs_(weights.dims()[1]), outputs_(weights.dims()[0]) {
   const int64_t panels = ceil_div(outputs_, kPanelColumns), panel_bytes = WinogradBand::panel_bytes(inputs_);
-  filters_.reset(new Transformed{node.reserve(panels * panel_bytes)});
+  filters_ = std::make_shared<Transformed>();
+  filters_->memory = node.reserve(panels * panel_bytes);
   const uint8_t shift = weights.dtype() == DType::kInt8 ? 128 : 0;
   std::vector<int> centres(outputs_);
   for (int64_t i = 0; i < outputs_; ++i) centres[i] = zeros[i] ^ shift;

@@ -44,8 +44,8 @@ BOOST_AUTO_TEST_CASE(blocks_that_live_together_never_overlap) {
 // A search through the live blocks, or through the gaps, would take 10^11 steps.
 BOOST_AUTO_TEST_CASE(a_million_blocks_refill_and_merge_their_gaps) {
   constexpr uint32_t kWide = 700'000;
-  std::vector<Block> blocks;
-  for (uint32_t i = 0; i < kWide; ++i) blocks.push_back({64, 0, i % 2});
+  std::vector<Block> blocks(kWide);
+  for (uint32_t i = 0; i < kWide; ++i) blocks[i] = {64, 0, i % 2};
   blocks.insert(blocks.end(), kWide / 2, {64, 1, 1});
   blocks.push_back({size_t{64} * kWide, 2, 2});
   const ArenaSize arena = assign_offsets(blocks);

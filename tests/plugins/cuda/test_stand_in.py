@@ -44,7 +44,9 @@ def shell(tmp_path):
         ),
         pytest.param("windows or products", {"ENGINES": 1}, id="libraries that fuse nothing"),
         pytest.param(
-            "tiled_layers and (float32 or tf32) or extreme or warpgroups", {"CAPABILITY": 90}, id="Hopper's large tiles"
+            "tiled_layers and (float32 or tf32) or extreme or warpgroups",
+            {"CAPABILITY": 90},
+            id="Hopper's large tiles",
         ),
         pytest.param(
             "tiled_layers and float16 and not bfloat16",
