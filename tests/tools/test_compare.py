@@ -38,6 +38,15 @@ def test_the_first_wrong_kernel_is_named(shell, compare, model, node, value):
     compare(model, "-p", TOY, "--tolerance", "2")
 
 
+def test_files_are_written_only_if_the_providers_agree(shell, compare):
+    files = ["-o", "out", "--stats", "out/stats.json"]
+    shell.env["TOY_QUIRK"] = "wrong_add"
+    compare(CHAIN, "-p", TOY, *files, status=1)
+    assert not (shell.folder / "out").exists()
+    compare(CHAIN, *files)
+    assert {file.name for file in (shell.folder / "out").iterdir()} == {"output_0.npy", "stats.json"}
+
+
 def test_the_result_of_an_expanded_function_is_compared(compare):
     """This provider runs Softsign as Abs, Add and Div."""
     provider = f"{KEEL.parents[1]}/tests/compilers/libkeel_first.so:ops=Abs+Add+Div"

@@ -55,6 +55,12 @@ void run(const Target& target, const RunRequest& request) {
   if (request.timeout > 0) options.timeout(std::chrono::duration<double>(request.timeout));
   const std::vector<Value> outputs = session.run(inputs, {}, options);
   const std::vector<IoInfo> declared = session.outputs();
+  // The statistics are of this run alone, and a comparison that fails leaves no files.
+  const std::string stats = request.stats_file.empty() ? "" : stats_json(session.runtime());
+  const std::string agreement =
+      request.compare.empty()
+          ? ""
+          : compare_kernels(session, reference_for(target, request.compare), inputs, request.tolerance);
 
   PendingFiles files;
   for (size_t i = 0; i < outputs.size() && !request.output_folder.empty(); ++i) {
@@ -63,15 +69,11 @@ void run(const Target& target, const RunRequest& request) {
     files.add(std::filesystem::path(request.output_folder) / name,
               npy ? std::move(*npy) : outputs[i].to_proto(declared[i].name));
   }
-  if (!request.stats_file.empty()) files.add(request.stats_file, stats_json(session.runtime()));
+  if (!request.stats_file.empty()) files.add(request.stats_file, stats);
   files.commit();
 
   for (size_t i = 0; i < outputs.size(); ++i) print_summary(declared[i].name, outputs[i]);
-  if (request.compare.empty()) return;
-
-  std::fflush(stdout);
-  fmt::print("{}\n",
-             compare_kernels(session, reference_for(target, request.compare), inputs, request.tolerance));
+  if (!agreement.empty()) fmt::print("{}\n", agreement);
 }
 
 }  // namespace keel::command
