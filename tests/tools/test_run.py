@@ -224,3 +224,12 @@ def test_stats_count_allocations_and_copies(shell):
         {"from": "cpu", "to": "sim:0", "count": 2, "bytes": 8192},
         {"from": "sim:0", "to": "cpu", "count": 1, "bytes": 4096},
     ]
+
+
+def test_json_escapes_what_a_terminal_would_act_on(shell):
+    name = "é\x7f\x9b2J\u202e"
+    model = shell.model(f'(float[1] x) => (float[1] "{name}") {{ ["{name}"] "{name}" = Neg(x) }}')
+    shell.call("bench", model, "--seconds", "0", "--trace", "trace.json")
+    for text in shell.output("inspect", model, "--json"), (shell.folder / "trace.json").read_text("utf-8"):
+        assert r"é\u007f\u009b2J\u202e" in text
+    assert shell.json("inspect", model)["outputs"][0]["name"] == name

@@ -4,6 +4,7 @@
 #include "files.hpp"
 #include "reports/report.hpp"
 #include "target.hpp"
+#include "text/json.hpp"
 #include "text/terminal.hpp"
 #include "values/inputs.hpp"
 
@@ -119,7 +120,7 @@ void inspect(const Target& target, const InspectRequest& request) {
   const std::string text = keel::inspect(model.path, model.options, shapes);
   const Json report = Json::parse(text);
   if (!request.dot_file.empty()) write_file(request.dot_file, to_dot(report));
-  if (request.json) return fmt::print("{}\n", text);
+  if (request.json) return fmt::print("{}\n", printable_json(text));
   print_heading(model.path, report);
   print_values("Inputs", members(report, "inputs"));
   print_values("Outputs", members(report, "outputs"));

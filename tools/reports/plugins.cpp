@@ -3,6 +3,7 @@
 
 #include "reports/report.hpp"
 #include "target.hpp"
+#include "text/json.hpp"
 #include "text/terminal.hpp"
 
 namespace keel::command {
@@ -28,7 +29,7 @@ void print_plugin(const Json& plugin) {
 
 void list_plugins(const Target& target, bool json) {
   const std::string text = keel::list_plugins(options_of(target));
-  if (json) return fmt::print("{}\n", text);
+  if (json) return fmt::print("{}\n", printable_json(text));
   const Json report = Json::parse(text);
   for (const Json& plugin : members(report, "plugins")) {
     print_plugin(plugin);

@@ -7,6 +7,9 @@
 
 namespace keel::command {
 
+// The same JSON, with \u escapes for what JSON allows and a terminal would act on, such as U+009B.
+std::string printable_json(std::string_view json);
+
 // A string literal. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
