@@ -61,7 +61,7 @@ std::shared_ptr<const Source> open_memory(std::string_view bytes) {
 std::vector<std::string> ModelFiles::locations() const {
   std::vector<std::string> external;
   for (const auto& [location, source] : open_) {
-    if (!location.empty()) external.push_back(location);
+    if (location != kOwnFile) external.push_back(location);
   }
   return external;
 }

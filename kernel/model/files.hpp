@@ -8,14 +8,16 @@ namespace keel::host {
 std::shared_ptr<const Source> open_file(const std::filesystem::path& path);
 std::shared_ptr<const Source> open_memory(std::string_view bytes);
 
+// The location that stands for the model's own file. No file has this name.
+constexpr std::string_view kOwnFile("\0", 1);
+
 // The model's file, and the files of external weights beside it.
 class ModelFiles {
  public:
   // Without a folder, there are no external weights.
   ModelFiles(std::shared_ptr<const Source> model, std::optional<std::filesystem::path> folder)
-      : folder_(std::move(folder)), open_{{"", std::move(model)}} {}
+      : folder_(std::move(folder)), open_{{std::string(kOwnFile), std::move(model)}} {}
 
-  // The empty location is the model's own file.
   std::shared_ptr<const Source> open(const std::string& location);
   // The external ones that have been opened.
   std::vector<std::string> locations() const;
@@ -26,7 +28,7 @@ class ModelFiles {
 };
 
 // The bytes of a ModelProto that equals the one in `source`, except that each large tensor is external
-// data at the empty location. The weights are stepped over, not read, so a file may exceed 2 GiB.
+// data at kOwnFile. The weights are stepped over, not read, so a file may exceed 2 GiB.
 std::string read_without_weights(const Source& source);
 
 }  // namespace keel::host

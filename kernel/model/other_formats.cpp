@@ -12,10 +12,11 @@ struct Signature {
 constexpr const char* kPickle =
     "a pickle, as from scikit-learn or an older PyTorch; export the model to ONNX";
 constexpr const char* kText = "in ONNX's text syntax; convert it with onnx.parser";
+constexpr const char* kPointer = "a Git LFS pointer; fetch the file with `git lfs pull`";
 constexpr const char* kPage = "a web page; download the raw file";
 
 constexpr Signature kSignatures[] = {
-    {0, "version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
+    {0, "version https://git-lfs", kPointer},
     {0, "PK\x03\x04", "a zip archive; unpack it, or if it is a PyTorch checkpoint, export the model to ONNX"},
     {0, "\x1f\x8b", "compressed with gzip; unpack it"},
     {257, "ustar", "a tar archive; unpack it"},
@@ -41,9 +42,16 @@ const char* recognise_other_format(const Source& source) {
   std::string start(std::min<uint64_t>(source.size(), 512), '\0');
   source.read(0, start.data(), start.size());
   for (const auto& [offset, bytes, what] : kSignatures) {
-    if (offset < start.size() && std::string_view(start).substr(offset).starts_with(bytes)) return what;
+    // GitHub's pages begin with blank lines.
+    const size_t at = what == kPage ? start.find_first_not_of(" \t\r\n") : offset;
+    if (at < start.size() && std::string_view(start).substr(at).starts_with(bytes)) return what;
   }
   return nullptr;
+}
+
+bool is_lfs_pointer(const Source& source) {
+  constexpr uint64_t kLongestPointer = 1024;
+  return source.size() <= kLongestPointer && recognise_other_format(source) == kPointer;
 }
 
 }  // namespace keel::host

@@ -70,12 +70,13 @@ void locate(const onnx::TensorProto& proto, ModelFiles* files, Weight& weight) {
       invalid_model("its ", key, " is '", digits, "'");
     return value;
   };
-  if (!files || !entries.contains("location"))
+  if (!files || entries["location"].empty())
     invalid_model("its data is external, but there is no file for it");
   require_length(weight, number("length", weight.bytes()));
   weight.source = files->open(entries["location"]);
   weight.offset = number("offset", 0);
-  if (weight.offset > weight.source->size() || weight.bytes() > weight.source->size() - weight.offset) {
+  const uint64_t size = weight.source->size();
+  if (weight.offset > size || weight.bytes() > size - weight.offset || is_lfs_pointer(*weight.source)) {
     if (const char* what = recognise_other_format(*weight.source))
       invalid_model("its data should be in '", entries["location"], "', which is ", what);
     invalid_model("its data ends past the end of '", entries["location"],

@@ -124,8 +124,9 @@ class Walker {
   std::string refer_to(uint64_t length) {
     onnx::TensorProto tensor;
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
-    const std::pair<const char*, std::string> entries[] = {
-        {"location", ""}, {"offset", std::to_string(position_)}, {"length", std::to_string(length)}};
+    const std::pair<const char*, std::string> entries[] = {{"location", std::string(kOwnFile)},
+                                                           {"offset", std::to_string(position_)},
+                                                           {"length", std::to_string(length)}};
     for (const auto& [key, value] : entries) {
       auto& entry = *tensor.add_external_data();
       entry.set_key(key);
