@@ -10,6 +10,9 @@ namespace keel::host {
 namespace {
 
 Declaration declaration_from(const onnx::ValueInfoProto& info) {
+  // Callers name inputs and outputs with C strings, so they would get an error or another value.
+  if (const size_t zero = info.name().find('\0'); zero != std::string::npos)
+    invalid_model("an input's or output's name has a zero byte after '", info.name().substr(0, zero), "'");
   Declaration declared{info.name(), type_from(info.type())};
   if (!info.type().tensor_type().has_shape()) return declared;
   declared.dims.emplace();

@@ -36,6 +36,8 @@ void Binding::bind(std::vector<Bound>& list, Bound bound) {
 }
 
 void Binding::clear(keel_role role) {
+  if (role != KEEL_INPUT && role != KEEL_OUTPUT)
+    raise(KEEL_INVALID_ARGUMENT, {"the role must be KEEL_INPUT or KEEL_OUTPUT"});
   for (Bound& bound : std::exchange(role == KEEL_OUTPUT ? outputs_ : inputs_, {}))
     retire(std::move(bound.value));
 }

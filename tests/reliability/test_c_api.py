@@ -28,3 +28,14 @@ def test_null_is_an_error_or_gives_nothing():
             assert b"null" in library.keel_last_error(), name
         else:
             assert not answer, name
+
+
+def test_clearing_a_binding_takes_inputs_or_outputs():
+    library = ctypes.CDLL(BUILD / "lib" / "libkeel.so")
+    session, binding = ctypes.c_void_p(), ctypes.c_void_p()
+    model = bytes(ROOT / "configs/digits/digits.onnx")
+    assert library.keel_session_create(model, None, ctypes.byref(session)) == 0
+    assert library.keel_binding_create(session, ctypes.byref(binding)) == 0
+    assert [library.keel_binding_clear(binding, role) for role in (0, 1, 9)] == [0, 0, INVALID_ARGUMENT]
+    library.keel_binding_release(binding)
+    library.keel_session_release(session)

@@ -109,6 +109,10 @@ MISTAKES = {
     "missing weights": (lookup(external("gone.data")).SerializeToString(), "gone.data: cannot read the file"),
     "short weights": (lookup(external("w.data", offset=8)).SerializeToString(), "past the end of 'w.data'"),
     "weights above": (lookup(external("../w.data")).SerializeToString(), "outside the model's folder"),
+    "zero in a name": (
+        parse("(int64[1] i) => (int64[1] y_z) { y_z = Neg(i) }").SerializeToString().replace(b"y_z", b"y\0z"),
+        "has a zero byte after 'y'",
+    ),
     "wrong length": (
         lookup(TensorProto(name="w", data_type=1, dims=[9, 2], raw_data=bytes(8))).SerializeToString(),
         "float32[9,2] needs 72 bytes of data, but has 8",
