@@ -47,10 +47,13 @@ void after_fork(void (*handler)());
 // on one for milliseconds. Calls for one thread must not overlap.
 void wake_elsewhere(std::thread& sleeper, std::condition_variable& signal);
 
-// Asks the processor to bring memory into its caches.
+// Asks the processor to bring memory into its caches. No object need be there.
 inline void prefetch([[maybe_unused]] const void* start, [[maybe_unused]] size_t bytes) {
 #ifdef __GNUC__
-  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
+  for (size_t at = 0; at < bytes; at += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + at));
+  }
 #endif
 }
 
