@@ -51,3 +51,9 @@ def test_any_nonzero_byte_in_a_weight_is_true(tmp_path):
 def test_a_kernels_tables_keep_within_the_memory_limit(tmp_path):
     text = """(double[N] x) => (double[M] y) <float[1] s = {1e7}> { y = Resize<mode="linear">(x, "", s) }"""
     check(tmp_path, [Case("taps", text, [np.ones(2)], error="a table of")], "-p", "cpu:memory_limit=32MiB")
+
+
+def test_a_declared_image_may_be_larger_than_any(tmp_path):
+    text = f"""(float[N,1,8,{2**63 - 1}] x) => (float[?,?,?,?] y) <float[1,1,1,1] w = {{2}}> {{
+        y = Conv(x, w) }}"""
+    check(tmp_path, [Case("overflow", text, [np.ones((1, 1, 8, 8), np.float32)], error="the model takes")])
