@@ -110,9 +110,7 @@ void Analysis::run(Graph& graph, Operators& operators, const Expansions& expansi
 }
 
 void Analysis::set_shape(Graph& graph, EdgeId edge, Ints dims) {
-  DimList& shape = graph.edges[edge].shape.emplace();
-  for (const int64_t dim : dims)
-    shape.push_back(dim >= 0 ? dim : graph.symbols.symbol(edge, static_cast<int>(shape.size())));
+  graph.edges[edge].shape = graph.symbols.shape_for(edge, {dims.begin(), dims.end()});
 }
 
 void Analysis::replace(EdgeId id, EdgeId by) {

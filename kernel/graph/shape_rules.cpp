@@ -344,10 +344,8 @@ std::optional<Dims> Inference::constant_list(std::string_view attribute, size_t 
 void Inference::set_shape(DimList dims, size_t output) {
   const EdgeId id = output < node.outputs.size() ? node.outputs[output] : kNoEdge;
   if (id == kNoEdge || dims.size() > KEEL_MAX_RANK) return;
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis].value < 0) dims[axis] = math.symbol(id, static_cast<int>(axis));
-    math.mark_size(dims[axis]);
-  }
+  dims = math.shape_for(id, std::move(dims));
+  for (const Dim dim : dims) math.mark_size(dim);
   graph_.edges[id].shape = std::move(dims);
 }
 

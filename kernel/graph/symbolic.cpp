@@ -9,8 +9,9 @@ namespace {
 // Past these, a sum or product is kept whole, so that a long chain of them stays linear in size.
 constexpr size_t kMostTerms = 16;
 constexpr size_t kMostFactors = 16;
-// No tensor has a dimension this large: see checked_product.
-constexpr int64_t kAboveAnySize = int64_t{1} << 53;
+// As checked_product allows.
+constexpr int64_t kMostElements = int64_t{1} << 52;
+constexpr int64_t kAboveAnySize = 2 * kMostElements;
 
 int64_t wrapping_add(int64_t a, int64_t b) { return apply(Operation::kAdd, a, b); }
 int64_t wrapping_multiply(int64_t a, int64_t b) { return apply(Operation::kMultiply, a, b); }
@@ -196,6 +197,16 @@ Dim Symbols::to_int32(Dim dim) {
                                         atoms_[factor].operands[0] == first.operands[0];
                                });
   return counts_elements ? dim : make(Atom{Operation::kInt32, {dim, 0}});
+}
+
+DimList Symbols::shape_for(EdgeId edge, DimList dims) {
+  double count = 1;
+  for (const Dim dim : dims) count *= static_cast<double>(std::max<int64_t>(dim.value, 1));
+  for (int axis = 0; axis < std::ssize(dims); ++axis) {
+    const int64_t size = dims[axis].value;
+    if (size < 0 || (size > 1 && count > kMostElements)) dims[axis] = symbol(edge, axis);
+  }
+  return dims;
 }
 
 void Symbols::mark_size(Dim dim) {

@@ -81,6 +81,11 @@ class Symbols {
   // fusions.
   Dim to_int32(Dim dim);
 
+  // `dims` as the shape of `edge`. A negative constant becomes a symbol of that edge, and so do constants
+  // that are too large, together, for any tensor. Every shape passes through here, so its constants can be
+  // multiplied.
+  DimList shape_for(EdgeId edge, DimList dims);
+
   // Notes that `dim` is the size of some tensor.
   void mark_size(Dim dim);
   // These are true only where it is certain.

@@ -45,7 +45,9 @@ GraphView::GraphView(Graph& graph, Operators& operators)
   for (EdgeId id = 0; id < graph.edges.size(); ++id) {
     const Edge& edge = graph.edges[id];
     if (edge.shape) {
-      for (const Dim dim : *edge.shape) dims_[id].push_back(encode(graph.symbols.unless_empty(dim)));
+      DimList shape = *edge.shape;
+      for (Dim& dim : shape) dim = graph.symbols.unless_empty(dim);
+      for (const Dim dim : graph.symbols.shape_for(id, std::move(shape))) dims_[id].push_back(encode(dim));
     }
     edge_views_[id] = {.name = edge.name.c_str(),
                        .id = id,

@@ -88,12 +88,10 @@ bool RuntimeOperators::infer_custom(Graph& graph, Node& node) {
             "its schema has no output ", i);
     graph.edges[id].type = tensor_type(static_cast<DType>(outputs[i].dtype));
     if (outputs[i].rank < 0) continue;
-    DimList& shape = graph.edges[id].shape.emplace();
-    for (const int64_t dim : std::span(outputs[i].dims, outputs[i].rank)) {
-      shape.push_back(dim >= 0                 ? dim
-                      : symbolic.contains(dim) ? symbolic[dim]
-                                               : graph.symbols.symbol(id, static_cast<int>(shape.size())));
-    }
+    DimList shape;
+    for (const int64_t dim : std::span(outputs[i].dims, outputs[i].rank))
+      shape.push_back(symbolic.contains(dim) ? symbolic[dim] : dim);
+    graph.edges[id].shape = graph.symbols.shape_for(id, std::move(shape));
   }
   return true;
 }

@@ -53,7 +53,24 @@ def test_a_kernels_tables_keep_within_the_memory_limit(tmp_path):
     check(tmp_path, [Case("taps", text, [np.ones(2)], error="a table of")], "-p", "cpu:memory_limit=32MiB")
 
 
-def test_a_declared_image_may_be_larger_than_any(tmp_path):
-    text = f"""(float[N,1,8,{2**63 - 1}] x) => (float[?,?,?,?] y) <float[1,1,1,1] w = {{2}}> {{
+def test_sizes_that_no_tensor_can_have_are_not_multiplied(tmp_path):
+    image, most = np.ones((1, 1, 8, 8), np.float32), 2**63 - 1
+    declared = f"""(float[N,1,8,{most}] x) => (float[?,?,?,?] y) <float[1,1,1,1] w = {{2}}> {{
         y = Conv(x, w) }}"""
-    check(tmp_path, [Case("overflow", text, [np.ones((1, 1, 8, 8), np.float32)], error="the model takes")])
+    unreached = f"""(float[1,1,8,8] x, bool c) => (float[?,?,?,?] y)
+        <float[1,1,1,1] w = {{2}}, int64[4] s = {{1,1,{2**40},{2**40}}}, int64 n = {{1}}> {{
+        y = If(c) <else_branch = e () => (float[?,?,?,?] p) {{ p = Neg(x) }},
+                   then_branch = t () => (float[?,?,?,?] q) {{ %s }}> }}"""
+    # A Loop asks whether the constant that it starts from is a single number.
+    carried = """k = ConstantOfShape(s)
+        q = Loop(n, "", k) <body = l (int64 i, bool go, float[?,?,?,?] a) => (bool go, float[?,?,?,?] b) {
+            b = Add(a, x) }>"""
+    inputs = [image, np.array(False)]
+    check(
+        tmp_path,
+        [
+            Case("declared", declared, [image], error="the model takes"),
+            Case("inferred", unreached % "k = Tile(x, s)  v = Conv(k, w)  q = Mul(v, k)", inputs, [-image]),
+            Case("constant", unreached % carried, inputs, [-image]),
+        ],
+    )

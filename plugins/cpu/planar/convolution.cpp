@@ -127,9 +127,7 @@ bool is_faster_planar(const ConvShape& shape, Ints output) {
   constexpr int64_t kFewestPixels = 64;
   // An unknown length is often very short, in a model that streams. An unknown image is not.
   const bool known = output.size() > 2 && std::ranges::min(output.subspan(2)) >= 0;
-  // A model may declare sizes whose product overflows.
-  const auto side = [&](int axis) { return std::min(output[output.size() - axis], kFewestPixels); };
-  if (known ? side(1) * (shape.window.rank > 1 ? side(2) : 1) < kFewestPixels : shape.window.rank < 2)
+  if (known ? product(output.last(std::min(shape.window.rank, 2))) < kFewestPixels : shape.window.rank < 2)
     return false;
   if (shape.group_inputs() * shape.window.taps() > kMostTerms) return false;
   if (shape.groups > 1 && has_many_small_planes(output)) return false;

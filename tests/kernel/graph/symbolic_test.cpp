@@ -70,4 +70,15 @@ BOOST_AUTO_TEST_CASE(simplifying_never_changes_a_value) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_shape_keeps_only_constants_that_a_tensor_can_have) {
+  Symbols math;
+  const Dim n = math.symbol(0, 0);
+  const auto own = [&](int axis) { return math.symbol(1, axis); };
+  const DimList largest{n, 1 << 26, 1, 1 << 26};
+  BOOST_CHECK(math.shape_for(1, largest) == largest);
+  BOOST_CHECK(math.shape_for(1, {n, 1 << 26, 1, (1 << 26) + 1}) == DimList({n, own(1), 1, own(3)}));
+  BOOST_CHECK(math.shape_for(1, {0, INT64_MAX}) == DimList({0, own(1)}));
+  BOOST_CHECK(math.shape_for(1, {3, INT64_MIN}) == DimList({3, own(1)}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -37,7 +37,8 @@ class Mutator {
   }
 
   int64_t near(int64_t old) {
-    constexpr int64_t kEdges[] = {INT64_MIN, INT32_MIN, 1 << 16, INT32_MAX, 1LL << 32, 1LL << 62, INT64_MAX};
+    constexpr int64_t kEdges[] = {INT64_MIN, INT32_MIN, 1 << 16,   1 << 25,   INT32_MAX,
+                                  1LL << 32, 1LL << 44, 1LL << 50, 1LL << 62, INT64_MAX};
     if (one_in(6)) return kEdges[below(std::size(kEdges))];
     if (one_in(5)) return static_cast<int64_t>(below(70));
     return static_cast<int64_t>((one_in(2) ? static_cast<uint64_t>(old) : 0) + below(6) - 2);
