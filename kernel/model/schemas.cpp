@@ -11,6 +11,7 @@ namespace {
 
 // ONNX explains at length, and names the node again.
 [[noreturn]] void reject(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error)) throw std::bad_alloc();  // no fault of the model's
   std::string_view message = error.what();
   if (message.starts_with('[') && message.find("] ") != message.npos)
     message.remove_prefix(message.find("] ") + 2);

@@ -94,7 +94,12 @@ Plan::Call Preparer::prepare(uint32_t step) {
           {"it needs a table of ", call.refused, " bytes, but cpu's memory_limit is ", call.limit});
   }
   check(code);
-  if (call.release) plan_.releases.emplace_back(call.release, call.prepared);
+  try {
+    if (call.release) plan_.releases.emplace_back(call.release, call.prepared);
+  } catch (...) {
+    call.release(call.prepared);
+    throw;
+  }
   return {kernel.run, kernel.self, call.prepared, step, SIZE_MAX, call.workspace_size};
 }
 

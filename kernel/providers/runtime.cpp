@@ -139,7 +139,7 @@ const Route& Runtime::route(Space from, Space to) {
     if (!transfer || (carrier && merit(*carrier) >= merit(*provider))) continue;
     if (transfer->can_copy(transfer->self, from, to)) carrier = provider.get();
   }
-  return *routes_.emplace_back(new Route{from, to, carrier});
+  return *routes_.emplace_back(std::make_unique<Route>(from, to, carrier));
 }
 
 std::vector<const Route*> Runtime::used_routes() const {

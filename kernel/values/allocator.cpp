@@ -31,7 +31,12 @@ void* Allocator::take(size_t bytes, bool reserved) {
     idle_.erase(fit);
   } else {
     memory = extend(size);
-    live_.emplace(memory, Block{size, reserved});
+    try {
+      live_.emplace(memory, Block{size, reserved});
+    } catch (...) {
+      give_back(memory, size);
+      throw;
+    }
     ++(reserved ? reserves_ : extensions_);
   }
   if (space_ == kHost) poison_past(memory, bytes, size + red_zone());

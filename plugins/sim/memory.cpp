@@ -45,7 +45,12 @@ void* map_block(const keel_space& space, size_t bytes) {
   // NaNs, so that reading what nothing has written shows in the result.
   std::memset(contents, 0xff, std::min(bytes, kPage));
   const std::lock_guard lock(blocks().mutex);
-  blocks().by_address.emplace(static_cast<char*>(address), block);
+  try {
+    blocks().by_address.emplace(static_cast<char*>(address), block);
+  } catch (...) {
+    munmap(address, 2 * block.length());
+    throw;
+  }
   return address;
 }
 

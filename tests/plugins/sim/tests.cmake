@@ -16,8 +16,10 @@ target_link_libraries(test_devices PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(test_devices PRIVATE
   KEEL_PROBE_PLUGIN="$<TARGET_FILE:keel_probe>" KEEL_CUSTOM_OPS_PLUGIN="$<TARGET_FILE:keel_custom_ops>")
 
-# It counts through glibc's entry points.
+# They replace the allocator for every library in the process.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   keel_add_test(warm_runs kernel/session/warm_runs_test.cpp)
   add_dependencies(test_warm_runs keel_sim keel_custom_ops)
+  keel_add_test(heap reliability/heap_test.cpp)
+  add_dependencies(test_heap keel_sim)
 endif()
