@@ -24,7 +24,7 @@ struct RunRequest {
   std::string stats_file;
   std::string compare;  // a provider
   std::optional<double> tolerance;
-  double timeout = 0;  // in seconds; 0 for none
+  std::optional<double> timeout;  // in seconds
 };
 void run(const Target& target, const RunRequest& request);
 

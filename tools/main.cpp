@@ -31,6 +31,13 @@ CLI::Option* add_amount(CLI::App& app, const char* flags, const char* type, T& a
   return app.add_option(flags, amount, help)->type_name(type)->check(check_amount);
 }
 
+template <class T>
+CLI::Option* add_timeout(CLI::App& app, T& seconds, const char* help) {
+  return add_amount(app, "--timeout", "S", seconds, help)->check([](const std::string& text) {
+    return std::strtod(text.c_str(), nullptr) > 0 ? "" : "must be above 0; leave it out for the default";
+  });
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -100,7 +107,7 @@ class CommandLine {
         ->type_name("DIR");
     app.add_option("--stats", run_.stats_file, "Write allocator and transfer statistics as JSON")
         ->type_name("FILE");
-    add_amount(app, "--timeout", "S", run_.timeout, "Fail if the run, without loading, lasts longer");
+    add_timeout(app, run_.timeout, "Fail if the run, without loading, lasts longer");
     auto* compare =
         app.add_option("--compare", run_.compare,
                        "Name the first kernel whose output departs from this provider's, such as cpu")
@@ -159,8 +166,7 @@ class CommandLine {
     add_amount(app, "--tolerance", "X", check_.tolerance, "Allow at least this relative error");
     add_amount(app, "-j,--jobs", "N", check_.jobs,
                "Child processes at once; default: the processors, up to 8");
-    add_amount(app, "--timeout", "S", check_.timeout, "When one check of one case counts as hung")
-        ->capture_default_str();
+    add_timeout(app, check_.timeout, "When one check of one case counts as hung")->capture_default_str();
     app.add_flag("--all", check_.show_all, "Show every finding, and not five for each check");
     app.add_option("--junit", check_.junit_file, "Write the report as JUnit XML")->type_name("FILE");
     app.callback([this] { status_ = check_plugin(target_, check_) ? 0 : kFailure; });

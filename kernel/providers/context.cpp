@@ -173,7 +173,7 @@ void Context::begin(const keel_run_options* options) {
   require(!options || options->size > offsetof(keel_run_options, cancel),
           "set keel_run_options.size to the struct's sizeof");
   options_ = read_table(options);
-  require(options_.timeout_ns >= 0, "the timeout is negative");
+  require(options_.timeout_ns >= 0, "a timeout must be above 0; for no limit, leave it unset");
   if (options_.timeout_ns > 0) start_ns_ = now_ns();
   cancel_ = options_.cancel ? options_.cancel : &kNeverCancelled;
   for (Device& device : devices_) device.begin_run();

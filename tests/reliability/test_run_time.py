@@ -38,13 +38,21 @@ def test_the_error_names_the_node_and_the_value(name, provider):
 def test_a_timeout_stops_an_endless_loop(provider):
     session = keel.InferenceSession(parse(ENDLESS).SerializeToString(), providers=[provider])
     options = keel.RunOptions()
-    for options.timeout in 0.02, 0, -1:
+    for options.timeout in 0.02, 1e-12:
         with pytest.raises(keel.Cancelled, match="timeout"):
             session.run(None, {"x": X, "v": np.array(2**62)}, options)
     for options.timeout in 1e6, float("inf"), None:
         assert session.run(None, {"x": X, "v": np.array(3)}, options)[0].tolist() == [-4, -6]
-    with pytest.raises(keel.InvalidArgument, match="not a number"):
-        options.timeout = float("nan")
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan")])
+def test_a_timeout_must_be_above_zero(shell, seconds):
+    options = keel.RunOptions()
+    with pytest.raises(keel.InvalidArgument, match="must be above 0"):
+        options.timeout = seconds
+    assert options.timeout is None
+    for command in ("run", shell.model(ENDLESS)), ("check-plugin", "cpu"):
+        assert "--timeout" in shell.error(*command, f"--timeout={seconds}", status=2)
 
 
 def test_the_command_takes_a_timeout_and_then_writes_nothing(shell):

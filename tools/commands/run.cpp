@@ -52,7 +52,7 @@ void run(const Target& target, const RunRequest& request) {
   const Session session(model_of(target));
   const NamedValues inputs = read_inputs(session, request.inputs);
   RunOptions options;
-  if (request.timeout > 0) options.timeout(std::chrono::duration<double>(request.timeout));
+  if (request.timeout) options.timeout(std::chrono::duration<double>(*request.timeout));
   const std::vector<Value> outputs = session.run(inputs, {}, options);
   const std::vector<IoInfo> declared = session.outputs();
   // The statistics are of this run alone, and a comparison that fails leaves no files.

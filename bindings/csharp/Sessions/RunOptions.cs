@@ -11,6 +11,7 @@ public sealed class RunOptions : IDisposable
 {
     private readonly CancellationToken _token;
     private readonly CancellationTokenRegistration _registration;
+    private readonly TimeSpan? _timeout;
     private int _terminate;
 
     /// <summary>Options whose <see cref="Terminate"/> is set when the token, if any, is cancelled.</summary>
@@ -29,7 +30,15 @@ public sealed class RunOptions : IDisposable
 
     /// <summary>How long each run may last, or null for no limit.</summary>
     /// <remarks><see cref="System.Threading.Timeout.InfiniteTimeSpan"/> is no limit either.</remarks>
-    public TimeSpan? Timeout { get; init; }
+    /// <exception cref="ArgumentOutOfRangeException">It is zero, or another negative time.</exception>
+    public TimeSpan? Timeout
+    {
+        get => _timeout;
+        init => _timeout = value <= TimeSpan.Zero && value != System.Threading.Timeout.InfiniteTimeSpan
+            ? throw new ArgumentOutOfRangeException(
+                nameof(Timeout), value, "a timeout must be above 0; for no limit, leave it unset")
+            : value;
+    }
 
     /// <summary>Stops listening to the token.</summary>
     public void Dispose() => _registration.Dispose();
@@ -44,7 +53,7 @@ public sealed class RunOptions : IDisposable
     // The host takes 0 for no limit. The conversion saturates.
     private static long Nanoseconds(TimeSpan? timeout) =>
         timeout is { } limit && limit != System.Threading.Timeout.InfiniteTimeSpan
-            ? Math.Max((long)limit.TotalNanoseconds, 1)
+            ? (long)limit.TotalNanoseconds
             : 0;
 
     internal static void Check(RunOptions? options, ErrorCode code)

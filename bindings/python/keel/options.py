@@ -140,7 +140,7 @@ class SessionOptions:
 class RunOptions(_native.Terminator):
     """Setting `terminate` stops the runs that use these options, and fails later ones until it is unset.
 
-    `timeout` is how many seconds each run may last, or None.
+    `timeout` is how many seconds each run may last, above 0, or None for no limit.
     """
 
     __slots__ = (

@@ -43,7 +43,7 @@ void Terminator::set_terminated(bool terminated) {
 }
 
 void Terminator::set_timeout(std::optional<double> seconds) {
-  if (seconds && std::isnan(*seconds)) throw Error(KEEL_INVALID_ARGUMENT, "the timeout is not a number");
+  if (seconds) RunOptions().timeout(std::chrono::duration<double>(*seconds));  // fails here, and not in a run
   timeout_ = seconds;
 }
 

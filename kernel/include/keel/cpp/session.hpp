@@ -21,8 +21,10 @@ struct IoInfo {
 struct RunOptions : keel_run_options {
   RunOptions() : keel_run_options{} { size = sizeof(keel_run_options); }
 
-  // Each run may last this long. One whose time is already up stops at its first step.
+  // Each run may last this long, which must be above 0. For no limit, set none.
   RunOptions& timeout(std::chrono::duration<double> limit) {
+    if (!(limit.count() > 0))
+      throw Error(KEEL_INVALID_ARGUMENT, "a timeout must be above 0; for no limit, leave it unset");
     constexpr double kLongest = 9e18;
     const double nanoseconds = limit.count() * 1e9;
     timeout_ns = nanoseconds >= kLongest ? INT64_MAX : nanoseconds >= 1 ? std::llround(nanoseconds) : 1;

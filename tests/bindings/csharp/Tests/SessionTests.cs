@@ -128,6 +128,10 @@ internal static class SessionTests
         using var steps = Value.CreateTensorValueFromMemory([3L], []);
         using var brief = new RunOptions { Timeout = TimeSpan.FromMilliseconds(20) };
         Throws<OperationCanceledException>("timeout of 0.02 s", () => session.Run(brief, ["steps"], [endless], ["y"]));
+        foreach (var none in (TimeSpan[])[TimeSpan.Zero, TimeSpan.FromSeconds(-1)])
+        {
+            Throws<ArgumentOutOfRangeException>("must be above 0", () => _ = new RunOptions { Timeout = none });
+        }
         foreach (var ample in (TimeSpan[])[TimeSpan.MaxValue, Timeout.InfiniteTimeSpan])
         {
             using var options = new RunOptions { Timeout = ample };
