@@ -54,6 +54,17 @@ def test_tiles(tmp_path, device, precision):
     run(tmp_path, device, precision, cases)
 
 
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_scales_and_large_scores(tmp_path, device, precision):
+    q, k, v = qkv(1, 1, 20, 141, 24)
+    cases = [
+        attention(precision, q, k, v, scale=0.5),
+        attention(precision, (q * 2).round() * 64, (k * 2).round() * 64, v, scale=1.0),
+        attention(precision, (q * 2).round(), (k * 2).round(), v, np.full((20, 141), LOWEST), scale=0.25),
+    ]
+    run(tmp_path, device, precision, cases)
+
+
 def test_warpgroups(tmp_path, hopper):
     shapes = (1, 1, 50, 141, 56), (2, 1, 130, 130, 64), (1, 1, 70, 70, 128)
     cases = [attention("float16", *qkv(*s), padding(s[0], *s[2:4]), is_causal=s[0] - 1) for s in shapes]

@@ -66,9 +66,11 @@ struct MaxOfNumbers {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
+inline constexpr float kLog2E = 1.44269504F;
+
 // e to the `score - most`, where `most` is the greatest score so far.
 __device__ inline float weight_of(float score, float most) {
-  return two_to_the((score - (most == -INFINITY ? 0 : most)) * 1.44269504F);
+  return two_to_the((score - (most == -INFINITY ? 0 : most)) * kLog2E);
 }
 
 // A NaN among the scores shows in the total of the weights alone, so that the weighted sums show only those

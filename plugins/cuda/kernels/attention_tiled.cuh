@@ -126,6 +126,10 @@ class TiledTask {
     });
   }
 
+  // Then scores stay unscaled until they become weights.
+  __device__ bool defers_scale() const { return Steps::kCount == 0 && p_.scale > 0; }
+  __device__ float deferred_scale() const { return defers_scale() ? p_.scale : 1; }
+
   __device__ void adjust(int first_key, const Uniforms& uniforms, Scores& scores) const {
     const int last_query = p_.queries - 1, last_key = p_.keys - 1;
     // How far beyond its own position a query sees.
@@ -135,7 +139,7 @@ class TiledTask {
     };
     each_tile([&](int s, int tile) {
       const auto each = [&](const auto& visit) { each_score(scores, s, tile, first_key, visit); };
-      if (Steps::kCount == 0) each([&](float& score, int, int) { score *= p_.scale; });
+      if (Steps::kCount == 0 && !defers_scale()) each([&](float& score, int, int) { score *= p_.scale; });
       Steps::each([&](int i, StepKind kind) {
         const P::Step& step = p_.steps[i];
         const float scale = i == 0 ? p_.scale : 1, uniform = uniforms[i][s][tile];
@@ -159,26 +163,39 @@ class TiledTask {
 
   // Turns scores into weights, relative to the greatest score so far. Earlier sums must shrink by `decays`.
   __device__ void weigh(Scores& scores, float (&decays)[kStrips][2]) {
-    repeat<kStrips>([&](int s) {
-      repeat<2>([&](int half) {
-        const auto each = [&](const auto& visit) {
-          repeat<kOwnKeys / 4>([&](int i) { visit(scores[s][i / 2].at[2 * half + i % 2]); });
-        };
-        float most = most_[s][half];
-        each([&](float score) { most = fmaxf(most, score); });
-        most = across_lanes<1, 4>(most, MaxOfNumbers{});
-        const float decay = weight_of(most_[s][half], most);
-        float total = totals_[s][half] * decay;
-        each([&](float& score) {
-          const float weight = weight_of(score, most);
-          total += weight;
-          score = without_nan(weight);
-        });
-        most_[s][half] = most;
-        totals_[s][half] = total;
-        decays[s][half] = without_nan(decay);
-      });
+    const auto each_row = [](const auto& visit) { repeat<2 * kStrips>([&](int r) { visit(r / 2, r % 2); }); };
+    const auto each = [&](int s, int half, const auto& visit) {
+      repeat<kOwnKeys / 4>([&](int i) { visit(scores[s][i / 2].at[2 * half + i % 2]); });
+    };
+    const float factor = deferred_scale() * kLog2E;
+    float origins[kStrips][2];
+    // One instruction can scale and subtract, while an origin's rounding is far below a 16-bit weight's.
+    bool small = kIsHalf<T>;
+    each_row([&](int s, int half) {
+      float most = most_[s][half];
+      each(s, half, [&](float score) { most = fmaxf(most, score); });
+      most = across_lanes<1, 4>(most, MaxOfNumbers{});
+      const float origin = origins[s][half] = most == -INFINITY ? 0 : most;
+      const float decay = two_to_the((most_[s][half] - origin) * factor);
+      most_[s][half] = most;
+      totals_[s][half] *= decay;
+      decays[s][half] = without_nan(decay);
+      small &= std::fabs(origin * factor) < 256;
     });
+    if (!small) {
+      each_row([&](int s, int half) {
+        each(s, half, [&](float& score) { score -= origins[s][half]; });
+        origins[s][half] = 0;
+      });
+    }
+    bool has_nan = false;
+    each_row([&](int s, int half) {
+      const float offset = origins[s][half] * factor;
+      each(s, half, [&](float& score) { totals_[s][half] += score = two_to_the(score * factor - offset); });
+      has_nan |= is_nan(totals_[s][half]);
+    });
+    if (has_nan)
+      each_row([&](int s, int half) { each(s, half, [](float& score) { score = without_nan(score); }); });
   }
 
   // The warps' parts meet in shared memory, and leave it in whole rows.
@@ -189,7 +206,7 @@ class TiledTask {
       const int s = r / 2, half = r % 2;
       float* part = parts + (key_warp() * kRows + own_row() + r * 8 + g()) * kPartPitch;
       const float total = across_lanes<1, 4>(totals_[s][half], Add{});
-      if (t() == 0) write_pack(part + kPadded, Pack<float, 2>{most_[s][half], total});
+      if (t() == 0) write_pack(part + kPadded, Pack<float, 2>{most_[s][half] * deferred_scale(), total});
       repeat<kPadded / 32>([&](int band) {
         const auto sum = [&](int i, int e) { return sums_[s][band][i].at[2 * half + e]; };
         if constexpr (kIsHalf<T>) {
