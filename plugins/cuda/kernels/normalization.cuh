@@ -59,9 +59,9 @@ __device__ void layer_norm(const LayerNormParameters& p) {
   });
 }
 
-// For contiguous, aligned rows of kLength elements, which a team of kTeam threads holds in registers.
-// kAdds says whether there is a residual.
-template <class T, int kLength, int kTeam, bool kAdds>
+// For contiguous, aligned rows of kLength elements, which a team of kTeam threads holds in registers. The
+// scale and the bias are the same for all rows. Bit i of kPresent says whether port i has an operand.
+template <class T, int kLength, int kTeam, int kPresent>
 __device__ void layer_norm_rows(const LayerNormParameters& p) {
   using P = LayerNormParameters;
   constexpr int kLanes = kLanesOf<T>, kOwn = (kLength + kTeam * kLanes - 1) / (kTeam * kLanes);
@@ -74,40 +74,42 @@ __device__ void layer_norm_rows(const LayerNormParameters& p) {
   const auto average = [](float own) {
     return (kTeam == kWarp ? across_warp(own, Add{}) : across_team(own, 0.0F, Add{})) * (1.0F / kLength);
   };
+  constexpr auto has = [](int port) { return (kPresent >> port & 1) != 0; };
+  const auto operand = [&](int port) { return static_cast<const T*>(p.operands[port].data); };
+  each_pack([&](int, int column) {
+    if (blockIdx.x == 0 && has(P::kScale)) prefetch(operand(P::kScale) + column);
+    if (blockIdx.x == 0 && has(P::kBias)) prefetch(operand(P::kBias) + column);
+  });
   each_task(p.count, [&](int64_t row) {
-    int64_t starts[P::kPorts] = {};
+    const T* starts[P::kPorts];
+    repeat<P::kPorts>([&](int port) { starts[port] = operand(port); });
     p.rows.split(row, [&](int axis, int64_t position) {
-      repeat<P::kPorts>([&](int port) { starts[port] += position * p.operands[port].strides.along[axis]; });
-    });
-    const auto at = [&](int port, int column) {
-      return static_cast<const T*>(p.operands[port].data) + starts[port] + column;
-    };
-    const auto has = [&](int port) {
-      return port == P::kX || (port == P::kResidual ? kAdds : p.operands[port].data != nullptr);
-    };
-    each_pack([&](int, int column) {
-      if (row == 0 && has(P::kScale)) prefetch(at(P::kScale, column));
-      if (row == 0 && has(P::kBias)) prefetch(at(P::kBias, column));
-    });
-    follow_earlier_kernels();
-    Pack<T, kLanes> given[P::kPorts][kOwn];
-    repeat<P::kPorts>([&](int port) {
-      each_pack([&](int i, int column) {
-        given[port][i] = has(port) ? read_pack<kLanes>(at(port, column)) : Pack<T, kLanes>{};
+      repeat<P::kPorts>([&](int port) {
+        if (port == P::kX || port == P::kResidual)
+          starts[port] += position * p.operands[port].strides.along[axis];
       });
     });
+    follow_earlier_kernels();
+    Words<16> words[P::kPorts][kOwn];
+    each_pack([&](int i, int column) {
+      repeat<P::kPorts>([&](int port) {
+        if (has(port)) words[port][i] = *reinterpret_cast<const Words<16>*>(starts[port] + column);
+      });
+    });
+    const auto given = [&](int port, int i, int e) {
+      return widen(same_bits<Pack<T, kLanes>>(words[port][i]).at[e]);
+    };
 
     Pack<float, kLanes> x[kOwn];
-    // Each lane sums apart, so that the additions need not wait for one another.
+    // Four sums, so that the additions need not wait for one another.
     const auto total = [&](const auto& term) {
-      float sums[kLanes] = {};
-      each_pack([&](int i, int) { repeat<kLanes>([&](int e) { sums[e] += term(i, e); }); });
-      repeat<kLanes - 1>([&](int e) { sums[0] += sums[e + 1]; });
-      return sums[0];
+      float sums[4] = {};
+      each_pack([&](int i, int) { repeat<kLanes>([&](int e) { sums[e % 4] += term(i, e); }); });
+      return (sums[0] + sums[1]) + (sums[2] + sums[3]);
     };
     const float sum = total([&](int i, int e) {
-      x[i].at[e] = widen(given[P::kX][i].at[e]);
-      return kAdds ? x[i].at[e] += widen(given[P::kResidual][i].at[e]) : x[i].at[e];
+      x[i].at[e] = given(P::kX, i, e);
+      return has(P::kResidual) ? x[i].at[e] += given(P::kResidual, i, e) : x[i].at[e];
     });
     const float mean = p.centered ? average(sum) : 0;
     // What rounding has left of a large mean.
@@ -116,15 +118,16 @@ __device__ void layer_norm_rows(const LayerNormParameters& p) {
     const float variance =
         average(total([&](int i, int e) { return x[i].at[e] * x[i].at[e]; })) - rest * rest;
     const float inverse = rsqrtf((variance < 0 ? 0 : variance) + static_cast<float>(p.epsilon));
-    if (p.means && threadIdx.x == 0) p.means[row] = mean + rest;
-    if (p.inverses && threadIdx.x == 0) p.inverses[row] = inverse;
     each_pack([&](int i, int column) {
       repeat<kLanes>([&](int e) {
-        const float scale = has(P::kScale) ? widen(given[P::kScale][i].at[e]) : 1;
-        x[i].at[e] = (x[i].at[e] - rest) * inverse * scale + widen(given[P::kBias][i].at[e]);
+        const float normal = x[i].at[e] * inverse - rest * inverse;
+        const float scaled = has(P::kScale) ? normal * given(P::kScale, i, e) : normal;
+        x[i].at[e] = has(P::kBias) ? scaled + given(P::kBias, i, e) : scaled;
       });
       store_pack<T>(p.output, row * kLength + column, x[i]);
     });
+    if (p.means && threadIdx.x == 0) p.means[row] = mean + rest;
+    if (p.inverses && threadIdx.x == 0) p.inverses[row] = inverse;
   });
 }
 

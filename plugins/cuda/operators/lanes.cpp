@@ -82,19 +82,22 @@ class CumSum {
 
 class LayerNorm {
  public:
-  LayerNorm(const LayerNormRule& rule, Edge x, bool adds)
+  LayerNorm(const LayerNormRule& rule, Edge x, const std::vector<keel_port>& ports)
       : rule_(rule),
         length_(register_length(x)),
         unit_(static_cast<int64_t>(size_of(x.dtype()))),
         program_("normalization", text("layer_norm<", type_name(x.dtype()), ">"),
                  KEEL_TAKES(LayerNormParameters), "", {.on_demand = length_ > 0}) {
     if (length_ == 0) return;
+    int present = 0;
+    for (size_t port = 0; port < ports.size(); ++port)
+      present |= int{ports[port].edge != KEEL_NO_EDGE} << port;
     rows_.emplace(
         "normalization",
-        text("layer_norm_rows<", type_name(x.dtype()), ", ", length_, ", ", team(), ", ", int{adds}, ">"),
+        text("layer_norm_rows<", type_name(x.dtype()), ", ", length_, ", ", team(), ", ", present, ">"),
         KEEL_TAKES(LayerNormParameters), "", Resources{.waits_itself = true});
   }
-  explicit LayerNorm(const Node& node) : LayerNorm(LayerNormRule::of(node), node.input(0), false) {}
+  explicit LayerNorm(Setup& node) : LayerNorm(LayerNormRule::of(node), node.input(0), node.input_ports()) {}
 
   static void check(const Node& node) { LayerNormRule::check(node); }
 
@@ -150,7 +153,11 @@ class LayerNorm {
       const Operand& operand = p.operands[port];
       if (operand.data && p.column_strides[port].along[0] != 1) return false;
       bits |= address_of(operand.data);
-      for (int axis = 0; axis < p.rows.rank; ++axis) bits |= operand.strides.along[axis] * unit_;
+      const bool is_shared = port == LayerNormParameters::kScale || port == LayerNormParameters::kBias;
+      for (int axis = 0; axis < p.rows.rank; ++axis) {
+        if (is_shared && operand.strides.along[axis] != 0) return false;
+        bits |= operand.strides.along[axis] * unit_;
+      }
     }
     return rows_ && p.output && p.length == length_ && p.columns.rank == 1 && bits % 16 == 0;
   }
@@ -205,7 +212,7 @@ void Reducer::run(const ReducedAxes& axes, const Frame& frame) const {
 
 void fuse_layer_norms(Builder& builder) {
   cover_layer_norms(builder, kReals, [](Setup& setup, const LayerNormPattern& pattern) {
-    setup.create<LayerNorm>(pattern.rule, pattern.x, static_cast<bool>(pattern.residual));
+    setup.create<LayerNorm>(pattern.rule, pattern.x, setup.input_ports());
   });
 }
 
