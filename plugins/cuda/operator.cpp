@@ -17,7 +17,7 @@ const char* functor_name(const Activation& activation) {
   switch (activation.kind) {
       // clang-format off
     case Activation::kNone: break;
-    case Activation::kClip: return "Clip";
+    case Activation::kClip: return "Clamp";
     case Activation::kLeakyRelu: return "LeakyRelu";
     case Activation::kSigmoid: return "Sigmoid";
     case Activation::kTanh: return "Tanh";

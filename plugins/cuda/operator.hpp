@@ -1,6 +1,7 @@
 // What every operator of the CUDA provider starts from: its own kernels, and their index spaces.
 #pragma once
 
+#include <cmath>
 #include <keel/sdk/activation.hpp>
 #include <keel/sdk/operator.hpp>
 
@@ -25,6 +26,9 @@ void fuse_chains(Builder& builder);
 std::string type_name(DType dtype);
 const char* functor_name(const Activation& activation);
 inline ActivationParameters members_of(const Activation& activation) {
+  // A bound that is NaN clips nothing.
+  if (activation.kind == Activation::kClip)
+    return {std::fmax(activation.alpha, -INFINITY), std::fmin(activation.beta, INFINITY)};
   return {activation.alpha, activation.beta};
 }
 

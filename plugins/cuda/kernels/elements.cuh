@@ -157,6 +157,19 @@ struct FittedGelu {
   }
 };
 
+// Clip in half the instructions, for bounds that are numbers.
+struct Clamp {
+  float min, max;
+  __device__ auto operator()(auto x) const { return Clip{min, max}(x); }
+#if __CUDA_ARCH__ >= 800
+  __device__ float operator()(float x) const {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(min));
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(max));
+    return x;
+  }
+#endif
+};
+
 // x * HardSigmoid(x).
 struct GatedHardSigmoid {
   float alpha, beta;

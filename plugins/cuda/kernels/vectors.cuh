@@ -29,6 +29,7 @@ __device__ void vectors(const VectorParameters& p) {
   int64_t part_index = column < p.columns ? column : 0;
   const int64_t within = p.width.take(part_index);
   const LayerResults::Part part = results.parts[part_index];
+  if (part.bias && threadIdx.x == 0) prefetch(static_cast<const T*>(part.bias) + within);
   follow_earlier_kernels();
 
   // Thread r of a team finishes row r.
