@@ -1,7 +1,7 @@
 // The CUDA provider: its options, its three duties, and the order of its fusions.
 #include "device/memory.hpp"
 #include "device/queues.hpp"
-#include "operator.hpp"
+#include "layers/tiles.hpp"
 
 namespace keel::cuda {
 namespace {
@@ -27,7 +27,8 @@ class CudaProvider final : public Provider {
   CudaProvider(const keel_host* host, Options& options)
       : Provider(host, make_space("cuda", static_cast<int>(options.get_int("device", 0, 0, 1023)))),
         device_{.precision = precision_named(options.get_string("precision", "model")),
-                .warpgroup_attention = options.get_bool("warpgroup_attention", false)},
+                .warpgroup_attention = options.get_bool("warpgroup_attention", false),
+                .tile_form = Tiling::form_named(options.get_string("tiles", "auto"))},
         graphs_(options.get_bool("graphs", true)) {}
 
   static void list_devices(const ReportDevice& report) {
@@ -75,7 +76,7 @@ class CudaProvider final : public Provider {
   bool graphs_;
   Queues queues_{host(), device_};
   DeviceMemory memory_{device_, queues_};
-  Transfer transfer_{device_, space()};
+  Transfer transfer_{host(), device_, space()};
 };
 
 }  // namespace

@@ -18,6 +18,11 @@ FORMATS = {
     "float16": (np.float16, "model", 4e-4),
     "bfloat16": (BFLOAT16, "model", 3e-3),
 }
+FORMS = [
+    *("64x32", "64x64", "64x128", "128x64", "128x128"),
+    *("128x64s", "128x128s", "128x192s", "128x256s"),
+    *("128x64a", "128x128a", "128x192a", "256x64a"),
+]
 LINEAR = "p = MatMul(x, w) s = Add(p, b) t = Add(r, s) y = Relu(t)"
 SIBLINGS = "p = MatMul(x, w) y = Add(p, b) y1 = MatMul(x, w1) q = MatMul(x, w2) y2 = Add(q, b)"
 
@@ -98,17 +103,19 @@ def in_float64(nodes, tensors):
         return ReferenceEvaluator(model).run(None, feeds)
 
 
-def error_of(outputs, nodes, tensors):
-    return relative_error([y.astype(np.float64) for y in outputs], in_float64(nodes, tensors))
+def error_of(outputs, expected):
+    return relative_error([y.astype(np.float64) for y in outputs], expected)
 
 
-def wrong(cases, dtype, precision, most):
+def wrong(cases, dtype, precision, most, forms=("auto",)):
     for nodes, shapes in cases:
         tensors = draw(shapes, dtype)
         model, feeds = model_of(nodes, tensors)
-        outputs = Session(model, f"cuda:precision={precision}").run(feeds)
-        if (error := error_of(outputs, nodes, tensors)) > most:
-            yield f"{error:.1e}: {nodes} {shapes}"
+        expected = in_float64(nodes, tensors)
+        for form in forms:
+            outputs = Session(model, f"cuda:precision={precision},tiles={form}").run(feeds)
+            if not (error := error_of(outputs, expected)) <= most:
+                yield f"{error:.1e}: {form} {nodes} {shapes}"
 
 
 @pytest.mark.parametrize("name", ["float32", "float16"])
@@ -124,6 +131,29 @@ def test_tiled_layers(hopper, name):
 @pytest.mark.parametrize("name", FORMATS)
 def test_large_layers(hardware, name):
     assert not (failures := list(wrong(LARGE, *FORMATS[name]))), "\n".join(failures)
+
+
+@pytest.mark.parametrize("name", ["float32", "float16"])
+def test_every_form_of_tile(hopper, name):
+    cases = product(520, 72, 72), siblings(140, 16, 200), convolution((2, 16, 14, 13), (24, 16, 3, 2))
+    assert not (failures := list(wrong(cases, *FORMATS[name], FORMS))), "\n".join(failures)
+
+
+@pytest.mark.parametrize("name", ["float32", "tf32", "float16"])
+def test_every_form_of_tile_at_full_size(hardware, name):
+    cases = product(40000, 136, 200), siblings(9000, 200, 136), product(49, 960, 160), product(196, 672, 112)
+    assert not (failures := list(wrong(cases, *FORMATS[name], FORMS))), "\n".join(failures)
+
+
+def test_a_stream_gives_way_where_a_residual_is_not_aligned(hopper, space):
+    nodes, shapes = product(140, 16, 72)
+    tensors = draw(shapes, np.float32)
+    session = Session(model_of(nodes, tensors)[0], "cuda:tiles=128x128s")
+    memory = session.runtime.put(np.append(np.float32(0), tensors["r"]), space)
+    residual = Value.wrap(memory.address + 4, np.float32, shapes["r"], space, memory)
+    binding = Binding(session, {"x": Value.of(tensors["x"]), "r": residual}, "cpu")
+    binding.run()
+    assert error_of(binding.arrays(), in_float64(nodes, tensors)) <= FORMATS["float32"][2]
 
 
 @pytest.mark.parametrize(
@@ -153,4 +183,4 @@ def test_a_layer_takes_an_input_at_any_address(cuda, space, rows):
         session, {"x": Value.wrap(memory.address + 4, np.float32, shapes["x"], space, memory)}, "cpu"
     )
     binding.run()
-    assert error_of(binding.arrays(), nodes, tensors) <= FORMATS["float32"][2]
+    assert error_of(binding.arrays(), in_float64(nodes, tensors)) <= FORMATS["float32"][2]

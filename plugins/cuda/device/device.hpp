@@ -127,6 +127,7 @@ struct Device {
   Gpu* gpu = nullptr;  // null until the provider has started
   Precision precision = Precision::kModel;
   bool warpgroup_attention = false;
+  int tile_form = -1;  // in Tiling::kForms, or negative to leave the choice free
 };
 
 // "NVIDIA H100 80GB HBM3" and the like, by device number.

@@ -147,10 +147,22 @@ void Transfer::copy(const keel_copy& copy, void* stream) {
   auto* const queue = static_cast<CUstream>(stream);
   auto* to = static_cast<char*>(copy.to);
   const auto* from = static_cast<const char*>(copy.from);
+  // One thread moves host memory at a fraction of the bus's speed.
+  const auto in_pieces = [&](auto stage) {
+    constexpr size_t kMostPieces = 8;
+    const size_t most = std::min<size_t>(threads_.count(), kMostPieces);
+    const size_t pieces = std::clamp<size_t>(copy.bytes / (kChunkBytes / 2), 1, most);
+    const size_t step = round_up(copy.bytes / pieces + 1, 4096);
+    threads_.parallel_for(static_cast<int64_t>(pieces), [&](int64_t piece, int /*worker*/) {
+      const Gpu::Current on_worker(gpu);
+      const size_t first = piece * step;
+      stage(gpu, to + first, from + first, std::min(step, copy.bytes - first), queue);
+    });
+  };
   if (same(*copy.from_space, kHostSpace) && !is_pinned(from)) {
-    stage_up(gpu, to, from, copy.bytes, queue);
+    in_pieces(stage_up);
   } else if (same(*copy.to_space, kHostSpace) && !is_pinned(to)) {
-    stage_down(gpu, to, from, copy.bytes, queue);
+    in_pieces(stage_down);
   } else {
     queue_copy(to, from, copy.bytes, queue);
   }

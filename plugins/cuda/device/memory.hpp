@@ -23,12 +23,14 @@ class DeviceMemory final : public sdk::Allocator {
 
 class Transfer final : public sdk::DataTransfer {
  public:
-  Transfer(const Device& device, const keel_space& space) : device_(device), space_(space) {}
+  Transfer(const keel_host* host, const Device& device, const keel_space& space)
+      : threads_(host), device_(device), space_(space) {}
 
   bool can_copy(const keel_space& from, const keel_space& to) const noexcept override;
   void copy(const keel_copy& copy, void* stream) override;
 
  private:
+  sdk::Threads threads_;
   const Device& device_;
   keel_space space_;
 };

@@ -13,6 +13,17 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// The compiler then knows that the warp agrees on it, and keeps what follows from it in uniform registers.
+__device__ inline int own_warp() { return __shfl_sync(0xFFFFFFFF, threadIdx.x / kWarp, 0); }
+
+// True in one thread of a warp, always the same. The whole warp must call. Under any other condition, the
+// compiler wraps each instruction for the copy engine in a loop over the threads.
+__device__ inline bool leads() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xFFFFFFFF; selp.u32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected;
+}
+
 // A phase ends when all its arrivals, and all the bytes that they announced, have come.
 struct Barrier {
   uint32_t address;
@@ -67,6 +78,21 @@ __device__ inline void copy_box(uint32_t to, const TensorMap& map, Barrier barri
       : "memory");
 }
 
+// What lies outside the tensor is dropped.
+__device__ inline void store_box(const TensorMap& map, uint32_t from, int x, int y) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2, %3}], [%1];\n"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(from), "r"(x), "r"(y)
+      : "memory");
+}
+
+// Waits until only this thread's latest `kPending` stores may still read their shared memory.
+template <int kPending>
+__device__ void await_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
 // Into the L2 cache.
 __device__ inline void prefetch_box(const TensorMap& map, int x, int y, int z) {
   asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, 0}];" ::"l"(&map), "r"(x),
@@ -84,9 +110,13 @@ __device__ inline void copy_taps(uint32_t to, const TensorMap& map, Barrier barr
       : "memory");
 }
 
-// For the threads of a cluster that have not ended.
+// For the threads of a cluster that have not ended. It orders only shared memory, which spares a wait for
+// the L2 cache.
 __device__ inline void synchronize_cluster() {
-  asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster;\n"
+      "barrier.cluster.arrive.relaxed;\n barrier.cluster.wait;" ::
+          : "memory");
 }
 
 // For the first `kThreads` of a block.
@@ -159,10 +189,20 @@ __device__ inline void pin(uint32_t (&words)[4]) {
   KEEL_NAMES_64                                                      \
   ",%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53" \
   ",%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66,%67,%68,%69"
+#define KEEL_NAMES_192                                               \
+  KEEL_NAMES_128                                                     \
+  ",%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82,%83,%84,%85" \
+  ",%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98,%99,%100,%101"
+#define KEEL_NAMES_256                                                               \
+  KEEL_NAMES_192                                                                     \
+  ",%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114,%115,%116,%117" \
+  ",%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130,%131,%132,%133"
 #define KEEL_SUMS_8(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define KEEL_SUMS_32(i) KEEL_SUMS_8(i), KEEL_SUMS_8(i + 4), KEEL_SUMS_8(i + 8), KEEL_SUMS_8(i + 12)
 #define KEEL_SUMS_64(i) KEEL_SUMS_32(i), KEEL_SUMS_32(i + 16)
 #define KEEL_SUMS_128(i) KEEL_SUMS_64(i), KEEL_SUMS_64(i + 32)
+#define KEEL_SUMS_192(i) KEEL_SUMS_128(i), KEEL_SUMS_64(i + 64)
+#define KEEL_SUMS_256(i) KEEL_SUMS_128(i), KEEL_SUMS_128(i + 64)
 #define KEEL_PRODUCT(columns, types, operands)                                                          \
   if constexpr (kCount == (columns) / 2)                                                                \
   asm volatile(                                                                                         \
@@ -172,7 +212,9 @@ __device__ inline void pin(uint32_t (&words)[4]) {
 #define KEEL_PRODUCTS(types, operands) \
   KEEL_PRODUCT(32, types, operands);   \
   KEEL_PRODUCT(64, types, operands);   \
-  KEEL_PRODUCT(128, types, operands)
+  KEEL_PRODUCT(128, types, operands);  \
+  KEEL_PRODUCT(192, types, operands);  \
+  KEEL_PRODUCT(256, types, operands)
 
 // sums = A B' + (adds ? sums : 0), over 32 bytes of depth. A has 64 rows, and B has 2 * kCount. A thread's
 // sums 4j to 4j + 3 are two columns from 8j + 2 (lane % 4) of row 16 warp + lane / 4, and of the eighth row

@@ -33,16 +33,22 @@ struct Divisor {
   }
 
   // Leaves the quotient in `index`, which is not negative, and returns the remainder.
+  KEEL_PORTABLE int32_t take(int32_t& index) const {
+    const auto given = static_cast<uint32_t>(index);
+    const uint32_t quotient = (static_cast<uint32_t>(uint64_t{given} * multiplier >> 32) + given) >> shift;
+    index = static_cast<int32_t>(quotient);
+    return static_cast<int32_t>(given - quotient * static_cast<uint32_t>(value));
+  }
   KEEL_PORTABLE int64_t take(int64_t& index) const {
     if (index > INT32_MAX) {
       const int64_t rest = index % value;
       index /= value;
       return rest;
     }
-    const auto narrow = static_cast<uint32_t>(index);
-    const uint32_t quotient = (static_cast<uint32_t>(uint64_t{narrow} * multiplier >> 32) + narrow) >> shift;
-    index = quotient;
-    return narrow - quotient * static_cast<uint32_t>(value);
+    auto narrow = static_cast<int32_t>(index);
+    const auto rest = static_cast<uint32_t>(take(narrow));
+    index = static_cast<uint32_t>(narrow);
+    return rest;
   }
 };
 

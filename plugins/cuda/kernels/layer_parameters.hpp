@@ -41,16 +41,19 @@ struct TileParameters {
   static constexpr int kSliceBytes = 128, kMostStages = 16;
   // The sums pass through the stages' memory, in rows that are this many floats longer than the tile's.
   static constexpr int kRowPadding = 8;
-  // Before the stages: two barriers for each, and room to align them.
-  static constexpr int kBarrierBytes = 16 * kMostStages, kSlackBytes = kBarrierBytes + 1024;
+  // Before the stages: two barriers for each, some more, and room to align the stages.
+  static constexpr int kBarrierBytes = 16 * kMostStages + 8 * 40, kSlackBytes = kBarrierBytes + 1024;
 
   struct Axis {
     Divisor output;
     int32_t stride, pad, dilation;
   };
 
+  // Where a block's share of `count` things begins.
+  KEEL_PORTABLE int portion(int count, int share) const { return count * share >> shares.shift; }
+
   TensorMap input, weights;
-  Divisor shares;  // the blocks of a cluster, which divide one tile's slices
+  Divisor shares;  // the blocks of a cluster, which divide one tile's slices: a power of two
   Divisor column_tiles, part_tiles, tap_slices, kernel_width;
   int32_t slices, stages;
   bool windowed;  // or else the input is a plain matrix
@@ -58,6 +61,15 @@ struct TileParameters {
   bool prefetches;
   Axis height, width;
   LayerResults results;
+};
+
+// Only a layer of one part may have a residual.
+struct TileStreamParameters {
+  static constexpr int kPatchRows = 16, kPatchBytes = kPatchRows * TileParameters::kSliceBytes;
+
+  TileParameters tiles;
+  TensorMap residual, outputs[LayerResults::kMostParts];  // in patches
+  int32_t count;                                          // of tiles
 };
 
 // Gathers the values under each window into a pixel of `pieces` times 16 bytes, which zeros fill up.

@@ -17,15 +17,15 @@ TileParameters::Axis axis_of(const WindowAxis& axis) {
 }
 
 // A box has one slice of each of its rows.
-CUtensorMap box_map(CUtensorMapDataType type, const void* data, std::span<const cuuint64_t> dims,
-                    const cuuint64_t* strides, const cuuint32_t* box) {
+TensorMap box_map(CUtensorMapDataType type, const void* data, std::span<const cuuint64_t> dims,
+                  const cuuint64_t* strides, const cuuint32_t* box) {
   CUtensorMap map;
   check_cuda(driver().cuTensorMapEncodeTiled(&map, type, dims.size(), const_cast<void*>(data), dims.data(),
                                              strides, box, kEveryElement, CU_TENSOR_MAP_INTERLEAVE_NONE,
                                              CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
              "describe a tensor");
-  return map;
+  return std::bit_cast<TensorMap>(map);
 }
 
 cuuint32_t slice_elements(DType dtype) { return TileParameters::kSliceBytes / size_of(dtype); }
@@ -40,16 +40,25 @@ Tiles::Tiles(const Threads& threads, const LayerShape& shape, const void* weight
                              copies};
   const cuuint64_t tap = shape.channel_bytes(), strides[] = {tap, tap * dims[1], tap * dims[1] * dims[2]};
   // Compiling takes most of the time.
-  threads.parallel_for(std::ssize(variants_), [&](int64_t form, int /*worker*/) {
-    const auto [rows, columns] = Tiling::kForms[form];
-    const cuuint32_t box[] = {slice_elements(shape.dtype), 1, cuuint32_t(columns), copies};
+  threads.parallel_for(std::ssize(variants_), [&](int64_t index, int /*worker*/) {
+    const Tiling::Form& form = Tiling::kForms[index];
+    if (!form.suits(exact)) return;
+    const cuuint32_t box[] = {slice_elements(shape.dtype), 1, cuuint32_t(form.columns), copies};
     const Gpu::Current current(*gpu_);
-    variants_[form].weights = box_map(element_type(), weights, dims, strides, box);
-    variants_[form].program.emplace(*gpu_, "tiles",
-                                    text("tiles<", type_name(shape.dtype), exact ? ", true, " : ", false, ",
-                                         rows, ", ", columns, ", ", functor, ">"),
-                                    KEEL_TAKES(TileParameters), "",
-                                    Tiling::resources(static_cast<int>(form), exact));
+    Variant& variant = variants_[index];
+    variant.weights = box_map(element_type(), weights, dims, strides, box);
+    const std::string common = text(type_name(shape.dtype), exact ? ", true, " : ", false, ", form.rows, ", ",
+                                    form.columns, ", ", functor);
+    const Resources resources = Tiling::resources(static_cast<int>(index), exact);
+    if (form.streams()) {
+      variant.program.emplace(
+          *gpu_, "tile_stream",
+          text("tile_stream<", common, form.alternates ? ", true, " : ", false, ", form.buffers, ">"),
+          KEEL_TAKES(TileStreamParameters), "", resources);
+    } else {
+      variant.program.emplace(*gpu_, "tiles", text("tiles<", common, ">"), KEEL_TAKES(TileParameters), "",
+                              resources);
+    }
   });
 }
 
@@ -61,8 +70,10 @@ bool Tiles::follows(const Window& window) {
   return window.rank <= 2 && fits(window.height()) && fits(window.width());
 }
 
-Tiling Tiles::tiling(int64_t rows) const {
-  return Tiling::choose(shape_, rows, exact_, gpu_->multiprocessors());
+// The copy engine writes a stream's results.
+Tiling Tiles::tiling(int64_t rows, bool may_stream) const {
+  may_stream &= shape_.width * size_of(shape_.dtype) % 16 == 0 && rows * shape_.columns() < int64_t{1} << 40;
+  return Tiling::choose(shape_, rows, {exact_, may_stream, gpu_->multiprocessors(), form_});
 }
 
 // The copy engine rounds to TF32, where tensor cores would truncate.
@@ -71,10 +82,9 @@ CUtensorMapDataType Tiles::element_type() const {
   return exact_ ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
 }
 
-CUtensorMap Tiles::input_map(const Plan& plan, const void* input) const {
-  const Gpu::Current current(*gpu_);
+TensorMap Tiles::input_map(const Plan& plan, int rows, const void* input) const {
   const cuuint64_t channels = shape_.channels, batch = plan.batch, pixel = shape_.channel_bytes();
-  const cuuint32_t box[] = {slice_elements(shape_.dtype), cuuint32_t(Tiling::kForms[plan.tiling.form].rows)};
+  const cuuint32_t box[] = {slice_elements(shape_.dtype), cuuint32_t(rows)};
   if (!plan.window) return box_map(element_type(), input, std::array{channels, batch}, &pixel, box);
 
   const WindowAxis &height = plan.window->height(), &width = plan.window->width();
@@ -89,43 +99,68 @@ CUtensorMap Tiles::input_map(const Plan& plan, const void* input) const {
                  box[0], box[1], steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
              "describe a convolution's input");
-  return map;
+  return std::bit_cast<TensorMap>(map);
+}
+
+TensorMap Tiles::patch_map(const void* results, int64_t rows) const {
+  const cuuint64_t dims[] = {cuuint64_t(shape_.width), cuuint64_t(rows)},
+                   row = dims[0] * size_of(shape_.dtype);
+  const cuuint32_t box[] = {slice_elements(shape_.dtype), TileStreamParameters::kPatchRows};
+  const bool wide = shape_.dtype == DType::kFloat32;
+  return box_map(wide ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, results, dims, &row,
+                 box);
 }
 
 void Tiles::run(const Plan& plan, const void* input, const LayerResults& results, const Frame& frame) const {
-  const Tiling& tiling = plan.tiling;
-  const Tiling::Form form = Tiling::kForms[tiling.form];
+  uint64_t bits = shape_.width * size_of(shape_.dtype);
+  bool adds = false;
+  for (const auto& part : results.parts) {
+    bits |= address_of(part.bias) | address_of(part.residual) | address_of(part.output);
+    adds |= part.residual != nullptr;
+  }
+  const bool may_stream = bits % 16 == 0 && (!adds || shape_.parts == 1);
+  const Tiling tiling = may_stream || !Tiling::kForms[plan.tiling.form].streams()
+                            ? plan.tiling
+                            : this->tiling(results.rows, false);
+  const Tiling::Form& form = Tiling::kForms[tiling.form];
   const Variant& variant = variants_[tiling.form];
   const Window window = plan.window.value_or(Window{});
-  const int64_t part_tiles = ceil_div(shape_.width, form.columns), column_tiles = shape_.parts * part_tiles;
-  const int64_t blocks = ceil_div(results.rows, form.rows) * column_tiles * tiling.shares;
-  uint64_t bits = shape_.width * size_of(shape_.dtype);
-  for (const auto& part : results.parts)
-    bits |= address_of(part.bias) | address_of(part.residual) | address_of(part.output);
+  const int64_t part_tiles = ceil_div(shape_.width, form.columns), multiprocessors = gpu_->multiprocessors();
+  const int64_t count = form.tiles(shape_, results.rows) * tiling.shares;
 
-  TileParameters p;
-  std::memset(&p, 0, sizeof p);  // recordings compare the padding too
-  p.input = std::bit_cast<TensorMap>(input_map(plan, input));
-  p.weights = std::bit_cast<TensorMap>(variant.weights);
+  const Gpu::Current current(*gpu_);
+  TileStreamParameters all;
+  std::memset(&all, 0, sizeof all);  // recordings compare the padding too
+  TileParameters& p = all.tiles;
+  p.input = input_map(plan, form.rows, input);
+  p.weights = variant.weights;
   p.shares = Divisor::of(tiling.shares);
-  p.column_tiles = Divisor::of(column_tiles);
+  p.column_tiles = Divisor::of(shape_.parts * part_tiles);
   p.part_tiles = Divisor::of(part_tiles);
   p.tap_slices = Divisor::of(shape_.tap_slices());
   p.kernel_width = Divisor::of(window.width().kernel);
-  p.slices = static_cast<int32_t>(shape_.taps * shape_.tap_slices());
+  p.slices = static_cast<int32_t>(shape_.slices());
   p.stages = tiling.stages;
   p.windowed = plan.window.has_value();
   p.vectors = bits % (4 * size_of(shape_.dtype)) == 0;
-  p.prefetches = blocks <= 2 * int64_t{gpu_->multiprocessors()} && results.rows <= 4 * form.rows;
+  p.prefetches = count <= 2 * multiprocessors && results.rows <= 4 * form.rows;
   p.height = axis_of(window.height());
   p.width = axis_of(window.width());
   p.results = results;
-  variant.program->launch(&p,
-                          Grid{.blocks = static_cast<unsigned>(blocks),
-                               .width = static_cast<unsigned>(Tiling::resources(tiling.form, exact_).threads),
-                               .shared_bytes = static_cast<unsigned>(tiling.shared_bytes),
-                               .cluster = static_cast<unsigned>(tiling.shares)},
-                          frame);
+  if (form.streams()) {
+    if (adds) all.residual = patch_map(results.parts[0].residual, results.rows);
+    for (int part = 0; part < shape_.parts; ++part)
+      all.outputs[part] = patch_map(results.parts[part].output, results.rows);
+    all.count = static_cast<int32_t>(count);
+  }
+  // Each kernel takes as much of the parameters as it knows.
+  variant.program->launch(
+      &all,
+      Grid{.blocks = static_cast<unsigned>(form.streams() ? std::min(count, multiprocessors) : count),
+           .width = static_cast<unsigned>(Tiling::resources(tiling.form, exact_).threads),
+           .shared_bytes = static_cast<unsigned>(tiling.shared_bytes),
+           .cluster = static_cast<unsigned>(tiling.shares)},
+      frame);
 }
 
 }  // namespace keel::cuda

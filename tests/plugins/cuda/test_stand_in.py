@@ -44,7 +44,7 @@ def shell(tmp_path):
         ),
         pytest.param("windows or products", {"ENGINES": 1}, id="libraries that fuse nothing"),
         pytest.param(
-            "tiled_layers and (float32 or tf32) or extreme or warpgroups",
+            "tiled_layers and (float32 or tf32) or extreme or warpgroups or gives_way",
             {"CAPABILITY": 90},
             id="Hopper's large tiles",
         ),
@@ -53,6 +53,7 @@ def shell(tmp_path):
             {"CAPABILITY": 90, "MULTIPROCESSORS": 16},
             id="Hopper's clusters",
         ),
+        pytest.param("every_form", {"CAPABILITY": 90}, id="Hopper's streams"),
         pytest.param("windows", {"ENGINES": 0}, id="no convolution engine"),
         pytest.param(
             "test_attention and not (decoding or full_size or tf32)",
@@ -133,6 +134,7 @@ def test_a_library_that_does_not_load_is_named(shell, file, title):
         ("cuda", {"CAPABILITY": 61}, "it has compute capability 6.1"),
         ("cuda", {"FAIL_LAUNCH": 1}, "cannot launch a kernel: injected failure"),
         ("cuda:device=2", {}, "there is no CUDA device 2: the driver finds 2"),
+        ("cuda:tiles=3x3", {}, "must be one of auto, 64x32, "),
         ("cuda:precision=int8", {}, "must be model, tf32 or fp16"),
     ],
 )

@@ -42,6 +42,11 @@ T __shfl_xor_sync(unsigned /*mask*/, T value, int distance) {
   return from_lanes(value)(own_lane() ^ distance);
 }
 
+template <class T>
+T __shfl_sync(unsigned /*mask*/, T value, int lane) {
+  return from_lanes(value)(lane);
+}
+
 // The instructions of kernels/warp_matrix.cuh. `decode` gives the one or two floats in a word.
 static void simulate_mma(float* sums, const unsigned* left, unsigned low, unsigned high, auto decode) {
   const auto of = from_lanes(StandInSlot{left[0], left[1], left[2], left[3], low, high});

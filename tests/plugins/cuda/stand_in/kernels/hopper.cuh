@@ -1,5 +1,5 @@
 // Takes the place of the provider's file of this name, as NVIDIA's PTX manual describes the instructions. A
-// copy lands as early as it may, and a product reads its operands as late as it may.
+// copy lands as early as it may, and a product or a store reads shared memory as late as it may.
 #pragma once
 
 #include "kernels/layer_parameters.hpp"
@@ -14,6 +14,9 @@ inline constexpr int kWarpgroup = 4 * kWarp;
 inline uint32_t shared_address(const void* pointer) { return (const char*)pointer - (char*)machine->shared; }
 inline char* shared_at(uint32_t address) { return (char*)machine->shared + address; }
 inline uint32_t swizzled(uint32_t address) { return address ^ (address >> 7 & 7) << 4; }
+
+inline int own_warp() { return threadIdx.x / kWarp; }
+inline bool leads() { return __syncwarp(), own_lane() == 7; }
 
 struct Barrier {
   struct State {
@@ -70,6 +73,38 @@ inline void copy_box(uint32_t to, const TensorMap& opaque, Barrier barrier, int 
   }
 }
 
+// Of the one thread in a warp that leads.
+struct Stores {
+  struct {
+    const StandInTensorMap* map;
+    uint32_t from;
+    int x, y;
+  } all[8];
+  int count;
+};
+inline Stores& own_stores() {
+  static Stores of_warps[kWarp];
+  return of_warps[own_warp()];
+}
+
+inline void store_box(const TensorMap& map, uint32_t from, int x, int y) {
+  own_stores().all[own_stores().count++] = {(const StandInTensorMap*)&map, from, x, y};
+}
+
+template <int kPending>
+void await_stores() {
+  for (Stores& stores = own_stores(); stores.count > kPending; --stores.count) {
+    const auto [map, from, x, y] = stores.all[0];
+    for (int row = 0; row < min(map->box[0], map->dims[1] - y); ++row) {
+      for (int i = 0; i < min(128 / map->unit, map->dims[0] - x); ++i) {
+        memcpy((char*)map->data + (y + row) * map->strides[0] + (x + i) * map->unit,
+               shared_at(swizzled(from + row * 128 + i * map->unit)), map->unit);
+      }
+    }
+    for (int i = 1; i < stores.count; ++i) stores.all[i - 1] = stores.all[i];
+  }
+}
+
 inline void copy_taps(uint32_t to, const TensorMap& opaque, Barrier barrier, int channel, int x, int y,
                       int image, uint16_t right, uint16_t down) {
   const auto& map = (const StandInTensorMap&)opaque;
@@ -114,7 +149,7 @@ struct Product {
   bool held;
 };
 struct Products {
-  Product all[16];
+  Product all[32];
   int count, latest;  // where the last batch begins
 };
 inline Products& own_products() {
