@@ -1,4 +1,5 @@
-// Changes one field of a model, so that most mutants get past the parser and many reach a kernel.
+// Changes one field of a model, or adds a node, so that most mutants get past the parser and many reach a
+// kernel.
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
@@ -115,17 +116,40 @@ class Mutator {
     const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), node.domain());
     if (!schema || schema->attributes().empty()) return;
     const auto& all = schema->attributes();
-    const auto& [name, declared] = *std::next(all.begin(), static_cast<ptrdiff_t>(below(all.size())));
+    add_attribute(node, std::next(all.begin(), static_cast<ptrdiff_t>(below(all.size())))->second);
+  }
+
+  void add_attribute(onnx::NodeProto& node, const onnx::OpSchema::Attribute& declared) {
     onnx::AttributeProto& attribute = *node.add_attribute() = declared.default_value;
-    attribute.set_name(name);
+    attribute.set_name(declared.name);
     attribute.set_type(declared.type);
     change(attribute);
+  }
+
+  // Puts an operator behind one of the node's outputs, to meet fusions and layouts in new company.
+  void follow(onnx::NodeProto& node, const std::string& operand, onnx::NodeProto& added) {
+    static const auto schemas = onnx::OpSchemaRegistry::get_all_schemas();
+    constexpr const char* kUsual[] = {"Add",       "Mul",    "Relu",    "Sigmoid",
+                                      "Transpose", "MatMul", "Softmax", "Flatten"};
+    const onnx::OpSchema& schema = one_in(2)
+                                       ? *onnx::OpSchemaRegistry::Schema(kUsual[below(std::size(kUsual))])
+                                       : schemas[below(schemas.size())];
+    added.set_op_type(schema.Name());
+    added.set_domain(schema.domain());
+    std::string& inner = pick(*node.mutable_output());
+    added.add_output(std::exchange(inner, "v" + std::to_string(random_())));
+    added.add_input(inner);
+    const int inputs = schema.min_input() + (schema.max_input() > schema.min_input() && one_in(3));
+    while (added.input_size() < inputs) added.add_input(one_in(3) ? inner : operand);
+    for (const auto& [name, declared] : schema.attributes()) {
+      if (declared.required) add_attribute(added, declared);
+    }
   }
 
   void change(RepeatedPtrField<onnx::NodeProto>& nodes) {
     onnx::NodeProto& node = pick(nodes);
     onnx::NodeProto& other = pick(nodes);
-    switch (below(12)) {
+    switch (below(14)) {
       case 0:
         pick(*node.mutable_input()) = std::string(pick(*other.mutable_input()));
         return;
@@ -141,6 +165,9 @@ class Mutator {
       case 5:
       case 6:
         return add_attribute(node);
+      case 7:
+      case 8:
+        return follow(node, pick(*other.mutable_input()), *nodes.Add());
       default:
         return node.attribute().empty() ? add_attribute(node) : change(pick(*node.mutable_attribute()));
     }
