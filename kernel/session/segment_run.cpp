@@ -9,6 +9,16 @@ namespace keel::host {
 
 using Origin = Slot::Origin;
 
+namespace {
+
+// An empty tensor in host memory has an address too, because kernels add to it and pass it to memcpy.
+char* or_nowhere(void* data, Space space) {
+  alignas(KEEL_ALIGNMENT) static char nowhere;
+  return data || space != kHost ? static_cast<char*>(data) : &nowhere;
+}
+
+}  // namespace
+
 SegmentRun::SegmentRun(const Segment& segment)
     : segment_(segment),
       tensors_(segment.blank_tensors()),
@@ -37,6 +47,7 @@ void SegmentRun::run(Context& context, std::span<ValueRef> registers, std::span<
     const Space space = slot.space ? slot.space : value.space();
     const bool as_it_is = !value.is_tensor() || (!slot.needs_dense && space == value.space());
     tensors_[import.slot] = (as_it_is ? value : context.resident(value, space)).raw;
+    if (value.is_tensor()) tensors_[import.slot].data = or_nowhere(tensors_[import.slot].data, slot.space);
     if (tensors_[import.slot].strides) strided_.push_back(import.slot);
   }
   write_key(segment_, tensors_, key_);
@@ -62,7 +73,8 @@ void SegmentRun::run_in_arena(Context& context, Device& device, const std::share
                               std::span<ValueRef> registers) {
   const Context::Nesting nesting(context);
   const auto blame = [&] { return name_largest_in_arena(segment_, *plan); };
-  bind(context, plan, explained(blame, [&] { return nesting.arena(device, plan->arena.bytes); }));
+  char* const arena = explained(blame, [&] { return nesting.arena(device, plan->arena.bytes); });
+  bind(context, plan, or_nowhere(arena, segment_.space));
   if (replayer_ && replayer_->launch(context, plan_, tensors_, arena_, [&] { execute(context); })) {
     point_views();
   } else {

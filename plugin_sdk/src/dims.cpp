@@ -28,6 +28,9 @@ int64_t checked_product(Ints dims) {
     require(small || nonzero <= kMost / dim, "shape ", dims, " is too large for any memory");
     nonzero *= dim;
   }
+  // No memory bounds an empty tensor, and a kernel may count through its other axes, deaf to any timeout.
+  require(!empty || nonzero <= int64_t{1} << 32, "shape ", dims,
+          " is empty, but its other sizes are too large");
   return empty ? 0 : nonzero;
 }
 

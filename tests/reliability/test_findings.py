@@ -1,8 +1,10 @@
 """What the fuzzers and the sanitizers have found."""
 
 import numpy as np
+import pytest
 from onnx import TensorProto
 
+import keel
 from tests.cases import Case, check, parse
 
 X = np.float32([[1, 2, 4]])
@@ -74,3 +76,25 @@ def test_sizes_that_no_tensor_can_have_are_not_multiplied(tmp_path):
             Case("constant", unreached % carried, inputs, [-image]),
         ],
     )
+
+
+def test_an_empty_tensor_has_an_address(tmp_path):
+    """UBSan reports arithmetic on a null one. Here the whole arena is empty."""
+    text = """(float[2,2,N,2,2] x) => (float[2,2,1,1,1] y) <float[2,2,1,1,1] w = {1,2,3,4}> {
+        c = Conv(x, w)  y = GlobalMaxPool(c) }"""
+    lowest = np.full((2, 2, 1, 1, 1), -np.inf, np.float32)
+    check(tmp_path, [Case("pool", text, [np.ones((2, 2, 0, 2, 2), np.float32)], [lowest])])
+
+
+def test_an_empty_tensor_takes_no_endless_work():
+    model = parse("(float[N,M] x) => (float[N,?] y) { y = Unique<axis=1>(x) }")
+    session = keel.InferenceSession(model.SerializeToString(), providers=["cpu"])
+    assert session.run(None, {"x": np.ones((2**32, 0), np.float32)})[0].shape == (2**32, 0)
+    with pytest.raises(keel.InvalidArgument, match="is empty, but its other sizes are too large"):
+        session.run(None, {"x": np.ones((2**32 + 1, 0), np.float32)})
+
+
+def test_splitting_an_empty_tensor_keeps_within_the_memory_limit(tmp_path):
+    text = "(float[N,M] x) => (int64 y) { s = SplitToSequence(x)  y = SequenceLength(s) }"
+    case = Case("billions of items", text, [np.ones((2**32, 0), np.float32)], error="memory_limit")
+    check(tmp_path, [case], "-p", "cpu:memory_limit=1MiB")

@@ -23,27 +23,30 @@ class SplitToSequence {
     std::vector<Value> items;
     std::vector<const keel_tensor*> parts;
     std::vector<int64_t> ends;
-    for (const int64_t size : sizes(frame.input(1), whole.dim(axis))) {
+    for_each_size(frame.input(1), whole.dim(axis), [&](int64_t size) {
+      frame.check_cancelled();
       if (!drops_axis_) dims[axis] = size;
       parts.push_back(items.emplace_back(frame.make_tensor(whole.dtype(), dims)).tensor().raw());
       ends.push_back((ends.empty() ? 0 : ends.back()) + size * step);
-    }
+    });
     split_parts({product(whole.dims().first(axis)), ends}, whole, parts, frame.threads());
     frame.set_output(0, frame.make_container(KEEL_SEQUENCE, items));
   }
 
  private:
-  static std::vector<int64_t> sizes(Tensor split, int64_t length) {
-    std::vector<int64_t> sizes;
+  // Even sizes are not listed first: an empty tensor may have billions, which memory_limit would not see.
+  template <class Visit>
+  static void for_each_size(Tensor split, int64_t length, const Visit& visit) {
     if (split && split.rank() > 0) {
+      std::vector<int64_t> sizes;
       for (int64_t i = 0; i < split.count(); ++i) sizes.push_back(split.int_at(i));
       check_split(sizes, length);
-      return sizes;
+      std::ranges::for_each(sizes, visit);
+      return;
     }
     const int64_t size = split ? split.int_scalar() : 1;
     require(size > 0, "cannot split into parts of length ", size);
-    for (int64_t left = length; left > 0; left -= size) sizes.push_back(std::min(size, left));
-    return sizes;
+    for (int64_t left = length; left > 0; left -= size) visit(std::min(size, left));
   }
 
   int64_t axis_;

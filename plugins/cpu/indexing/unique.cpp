@@ -30,6 +30,7 @@ struct Group {
 // Writes each slice as a row of keys, which compare as its elements do.
 void make_keys(const Slices& slices, const Frame& frame) {
   const Tensor input = frame.input(0);
+  if (input.count() == 0) return;
   auto* keys = frame.workspace<uint64_t>(slices.keys);
   if (slices.dtype == DType::kString) {
     // A string's key is its rank.
