@@ -38,8 +38,8 @@ class SplitToSequence {
   template <class Visit>
   static void for_each_size(Tensor split, int64_t length, const Visit& visit) {
     if (split && split.rank() > 0) {
-      std::vector<int64_t> sizes;
-      for (int64_t i = 0; i < split.count(); ++i) sizes.push_back(split.int_at(i));
+      std::vector<int64_t> sizes(split.count());
+      for (int64_t i = 0; i < split.count(); ++i) sizes[i] = split.int_at(i);
       check_split(sizes, length);
       std::ranges::for_each(sizes, visit);
       return;
