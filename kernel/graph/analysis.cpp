@@ -84,6 +84,15 @@ bool is_small(const Edge& edge) {
          sdk::product(*dims) <= kSmall;
 }
 
+void choose_item_or_whole(const Graph& graph, Node& node) {
+  constexpr int kSequenceMapOpset = 17;
+  const bool whole = node.input(0) != kNoEdge && !is_container(graph.edges[node.inputs[0]].type);
+  if (whole) node.inputs.resize(1);
+  node.domain.clear();
+  node.op_type = whole ? "Identity" : "SequenceAt";
+  node.opset = kSequenceMapOpset;
+}
+
 // Runs a rule. It gives up where something is unknown or does not fit.
 template <class Rule>
 void attempt(const Rule& rule) {
@@ -154,6 +163,7 @@ const DimList* Analysis::content_of(EdgeId id) {
 void Analysis::visit(Node node) {
   for (EdgeId& input : node.inputs) input = resolve(input);
   if (node.is_control_flow()) return visit_control_flow(std::move(node));
+  if (node.domain == kHostDomain && node.op_type == kItemOrWhole) choose_item_or_whole(graph_, node);
   const auto where = [&] { return node.label(); };
   const bool standard = explained(where, [&] { return check_schema(node); });
   if (standard && !node.keep && (remove_identity(node) || merge_duplicate(node))) return;

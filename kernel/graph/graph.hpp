@@ -63,8 +63,10 @@ struct Attributes : sdk::AttributeList<Attributes> {
 
 struct Subgraph;
 
-// The domain of the node that stands for rewritten shape arithmetic.
+// The domain of the host's own nodes, such as the one that stands for rewritten shape arithmetic.
 inline constexpr const char* kHostDomain = "ai.keel.host";
+// SequenceAt on a sequence, and Identity on a tensor. Analysis makes it one or the other.
+inline constexpr const char* kItemOrWhole = "ItemOrWhole";
 
 struct Node {
   std::string name, domain, op_type;

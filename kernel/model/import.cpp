@@ -6,6 +6,7 @@
 
 #include "model/limits.hpp"
 #include "model/protos.hpp"
+#include "model/schema_table.hpp"
 
 namespace keel::host {
 namespace {
@@ -214,6 +215,12 @@ class Importer {
       }
     }
     if (!graphs.empty() && !node.is_control_flow()) {
+      const onnx::OpSchema* schema = find_schema(node.op_type, node.opset, node.domain);
+      for (const auto& [name, argument] : graphs) {
+        if (schema && (!schema->attributes().contains(name) ||
+                       schema->attributes().at(name).type != onnx::AttributeProto::GRAPH))
+          invalid_model("its attribute '", name, "' cannot be a graph");
+      }
       // No provider sees subgraphs, so an operator that has one (SequenceMap) runs as its definition.
       return inline_call(definition_of(proto, node.opset, scope.graph, node.inputs), proto, node, scope, call,
                          true);

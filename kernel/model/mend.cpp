@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "graph/graph.hpp"
+
 namespace keel::host {
 namespace {
 
@@ -53,6 +55,22 @@ void mend_types(const std::string& op_type, std::span<const onnx::TypeProto> inp
     if (op_type != owner || like.value_or(0) >= inputs.size()) continue;
     const int dtype = like ? inputs[*like].tensor_type().elem_type() : int{onnx::TensorProto::INT64};
     if (dtype != onnx::TensorProto::UNDEFINED) insert_cast(body, value, dtype);
+  }
+}
+
+void assume_sequences(std::span<onnx::TypeProto> inputs) {
+  for (onnx::TypeProto& input : inputs) input.mutable_sequence_type();
+}
+
+void admit_tensors(onnx::FunctionProto& sequence_map) {
+  // The last node is a Loop. Its body reads one item of each input before the model's own nodes.
+  onnx::GraphProto& body = *sequence_map.mutable_node()->rbegin()->mutable_attribute(0)->mutable_g();
+  int input = 0;
+  for (onnx::NodeProto& node : *body.mutable_node()) {
+    if (node.op_type() != "SequenceAt" || input == sequence_map.input_size()) continue;
+    if (++input == 1) continue;  // the first must be a sequence
+    node.set_domain(kHostDomain);
+    node.set_op_type(kItemOrWhole);
   }
 }
 

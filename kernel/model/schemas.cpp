@@ -198,6 +198,7 @@ onnx::FunctionProto definition_of(const onnx::NodeProto& node, int opset, const 
   for (size_t i = 0; i < types.size(); ++i) {
     if (inputs[i] != kNoEdge) write_edge(graph.edges[inputs[i]], Detail::kSizes, types[i]);
   }
+  if (node.op_type() == "SequenceMap") assume_sequences(types);
   // A body may exist only for a later opset than the node's. It names the opset that its own nodes use.
   onnx::FunctionProto function;
   try {
@@ -214,6 +215,7 @@ onnx::FunctionProto definition_of(const onnx::NodeProto& node, int opset, const 
           }
         }
         mend_types(node.op_type(), types, function);
+        if (node.op_type() == "SequenceMap") admit_tensors(function);
         return function;
       }
     } else if (schema && schema->HasFunction()) {
