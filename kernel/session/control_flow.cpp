@@ -1,5 +1,6 @@
 // If, Loop and Scan. They read only conditions and trip counts, and hand every other value on by
 // reference, in whatever space it is.
+#include "providers/runtime.hpp"
 #include "session/activation.hpp"
 
 namespace keel::host {
@@ -19,7 +20,7 @@ ValueRef make_number(Context& context, T number, Ints dims) {
   return value;
 }
 
-// A tensor seen as `rows` x the axis x `row_bytes`.
+// A tensor seen as `rows` x the axis x `row_bytes`. Rows of no bytes do not count: there may be billions.
 struct Rows {
   Rows(DType dtype, Ints dims, size_t axis)
       : rows(sdk::product(dims.first(axis))),
@@ -27,6 +28,7 @@ struct Rows {
         row_bytes(sdk::bytes_of(dtype, sdk::product(dims.subspan(axis + 1)))) {
     require(sdk::product(dims.subspan(axis + 1)) * sdk::bits_of(dtype) % 8 == 0, dtype,
             " can be sliced or stacked only in whole bytes");
+    if (row_bytes == 0) rows = 0;
   }
   size_t offset(int64_t row, int64_t index) const { return (row * length + index) * row_bytes; }
 
@@ -47,6 +49,17 @@ ValueRef slice(Context& context, keel_value& value, size_t axis, int64_t index) 
   }
   part->seal();
   return part;
+}
+
+// A view, or one value many times over, takes nothing from an allocator. So that memory_limit bounds the list
+// all the same, each item counts as the smallest block.
+void collect(Context& context, std::vector<ValueRef>& items, ValueRef item) {
+  const int64_t limit = context.runtime().cpu().allocator().limit();
+  if (limit >= 0 && std::ssize(items) > limit / KEEL_ALIGNMENT) {
+    raise(KEEL_OUT_OF_MEMORY,
+          {"it collects more than ", items.size(), " values, but cpu's memory_limit is ", limit});
+  }
+  items.push_back(std::move(item));
 }
 
 // Joins the items along a new axis, in the last one's space, and empties the list.
@@ -133,7 +146,7 @@ void Activation::run_loop(Context& context, const Control& control, Part& part) 
     inner.run(context);
     for (size_t i = 0; i < carried; ++i) values[i] = inner.output(1 + i);
     for (size_t i = carried; i < values.size(); ++i)
-      part.collected[i - carried].push_back(inner.output(1 + i));
+      collect(context, part.collected[i - carried], inner.output(1 + i));
     keel_value& condition = *inner.output(0);
     going = trip + 1 < trips && (&condition == inner.input(1).get() ||
                                  read_scalar(context, condition, "the body's condition") != 0);
@@ -178,7 +191,8 @@ void Activation::scan(Context& context, const Control& control, Part& part, std:
     }
     inner.run(context);
     for (size_t i = 0; i < states; ++i) values[i] = inner.output(i);
-    for (size_t i = 0; i < part.collected.size(); ++i) part.collected[i].push_back(inner.output(states + i));
+    for (size_t i = 0; i < part.collected.size(); ++i)
+      collect(context, part.collected[i], inner.output(states + i));
   }
   inner.release();
   values.resize(body.dtypes.size());
@@ -187,7 +201,10 @@ void Activation::scan(Context& context, const Control& control, Part& part, std:
       const sdk::Tensor item = part.collected[i][0]->tensor();
       const ValueRef zeros = context.make_tensor(kHost, item.dtype(), item.dims());
       std::memset(zeros->raw.data, 0, item.bytes());
-      part.collected[i].resize(length, zeros);
+      for (int64_t step = count; step < length; ++step) {
+        context.check_cancelled();
+        collect(context, part.collected[i], zeros);
+      }
     }
     if (entry(attributes.get_ints("scan_output_directions"), i) != 0) std::ranges::reverse(part.collected[i]);
     values[states + i] = stack(context, part.collected[i], entry(attributes.get_ints("scan_output_axes"), i),
@@ -213,13 +230,14 @@ void Activation::run_scan(Context& context, const Control& control, Part& part) 
   require(!lengths || lengths.count() == batch, "it needs a sequence length for each entry of the batch");
   std::vector<std::vector<ValueRef>> results(body.dtypes.size());
   for (int64_t index = 0; index < batch; ++index) {
+    context.check_cancelled();
     values.clear();
     for (const Register input : inputs) {
       require(registers_[input]->tensor().dim(0) == batch, "the inputs differ in batch size");
       values.push_back(slice(context, *registers_[input], 0, index));
     }
     scan(context, control, part, values, lengths ? std::optional(lengths.int_at(index)) : std::nullopt);
-    for (size_t i = 0; i < results.size(); ++i) results[i].push_back(std::move(values[i]));
+    for (size_t i = 0; i < results.size(); ++i) collect(context, results[i], std::move(values[i]));
   }
   values.resize(results.size());
   for (size_t i = 0; i < results.size(); ++i)

@@ -98,3 +98,59 @@ def test_splitting_an_empty_tensor_keeps_within_the_memory_limit(tmp_path):
     text = "(float[N,M] x) => (int64 y) { s = SplitToSequence(x)  y = SequenceLength(s) }"
     case = Case("billions of items", text, [np.ones((2**32, 0), np.float32)], error="memory_limit")
     check(tmp_path, [case], "-p", "cpu:memory_limit=1MiB")
+
+
+def test_sequence_map_reads_values_whose_types_are_not_declared(tmp_path):
+    text = """(float[N,3] x) => (float[?,3] y) <float[3] w = {1,2,3}> {
+        s = SplitToSequence(x)  n = Neg(x)  t = SplitToSequence(n)  m = ReduceMax<keepdims=0>(x)
+        u = SequenceMap(s, w, t, m)
+            <body = each (float[1,3] a, float[3] b, float[1,3] c, float d) => (float[1,3] e)
+                <int64 first = {0}> {
+                own = SequenceAt(s, first)  ab = Mul(a, b)  cd = Mul(c, d)  e = Sum(ab, cd, own) }>
+        y = ConcatFromSequence<axis=0>(u) }"""
+    tensor = """(float[N,3] x) => (seq(float[?]) y) {
+        y = SequenceMap(x) <body = each (float[3] a) => (float[3] b) { b = Neg(a) }> }"""
+    stray = "(float[N,3] x) => (float[N,3] y) { y = Softmax<axis = g () => () {}>(x) }"
+    x = np.float32([[1, 2, 4], [8, 16, 32]])
+    check(
+        tmp_path,
+        [
+            Case("computed", text, [x], [x * np.float32([1, 2, 3]) - x * 32 + x[0]]),
+            Case("no sequence", tensor, [x], error="SequenceLength"),
+            Case("a graph that has no place", stray, [x], error="'axis' cannot be a graph"),
+        ],
+    )
+
+
+def test_rows_of_nothing_are_not_counted_through(tmp_path):
+    """Each would take hours."""
+    repeated = """(float[N,M,K] x, int64 n) => (float[?,?,?] y) <float[1] k = {1}> {
+        y = Loop(n, "", x) <body = l (int64 i, bool go, float[?,?,?] v) => (bool go, float[?,?,?] w) {
+            %s }> }"""
+    scans = """w = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_output_axes=[1],
+                        body = b (float[?,?] a) => (float[?,?] c) { c = Neg(a) }>(v)"""
+    training = "t, mean, var = BatchNormalization<training_mode=1>(v, k, k, k, k)  w = Add(t, mean)"
+    x, trips = np.ones((2**32, 1, 0), np.float32), np.array(1000)
+    check(
+        tmp_path,
+        [
+            Case("Scan", repeated % scans, [x, trips], [x]),
+            Case("BatchNormalization", repeated % training, [x, trips], [x]),
+        ],
+    )
+
+
+def test_what_a_loop_collects_keeps_within_the_memory_limit(tmp_path):
+    same = """(float[N,M] x) => (float[?,?,?] y) {
+        y = Loop("", "") <body = l (int64 i, bool go) => (bool go, float[?,?] b) { b = Identity(x) }> }"""
+    views = """(float[N,M] x) => (float[?,?] y) {
+        y = Scan<num_scan_inputs=1, body = s (float[?] a) => (float[?] b) { b = Identity(a) }>(x) }"""
+    padded = """(int64[1] n, float[1,N,M] x) => (float[?,?,?] y) {
+        y = Scan<num_scan_inputs=1, body = s (float[?] a) => (float[?] b) { b = Neg(a) }>(n, x) }"""
+    empty = np.ones((2**32, 0), np.float32)
+    cases = [
+        Case("one value for ever", same, [X], error="memory_limit"),
+        Case("slices", views, [empty], error="memory_limit"),
+        Case("padding", padded, [np.int64([1]), empty[None]], opset=8, error="memory_limit"),
+    ]
+    check(tmp_path, cases, "-p", "cpu:memory_limit=1MiB")

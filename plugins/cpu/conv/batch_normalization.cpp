@@ -56,7 +56,7 @@ class BatchNormalization {
   static Moments moments_of(const ChannelLayout& layout, const T* x, int64_t channel) {
     const auto average = [&](auto term) {
       double sum = 0;
-      for (int64_t i = 0; i < layout.outer; ++i) {
+      for (int64_t i = 0; i < layout.outer && layout.inner > 0; ++i) {
         for (int64_t j = 0; j < layout.inner; ++j)
           sum += term(x[(i * layout.channels + channel) * layout.inner + j]);
       }

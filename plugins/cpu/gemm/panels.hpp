@@ -20,7 +20,7 @@ struct PanelPart {
 template <class Visit>
 void for_each_panel(int64_t count, int64_t rows, int64_t columns, float* memory, const sdk::Threads& threads,
                     const Visit& visit) {
-  const int64_t panels = ceil_div(columns, panel_width());
+  const int64_t panels = rows == 0 ? 0 : ceil_div(columns, panel_width());
   threads.parallel_for(count * panels, [&](int64_t task, int) {
     PanelPart panel{.matrix = task / panels, .first = task % panels * panel_width()};
     panel.columns = std::min(panel_width(), columns - panel.first);
