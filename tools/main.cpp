@@ -33,8 +33,9 @@ CLI::Option* add_amount(CLI::App& app, const char* flags, const char* type, T& a
 
 template <class T>
 CLI::Option* add_timeout(CLI::App& app, T& seconds, const char* help) {
-  return add_amount(app, "--timeout", "S", seconds, help)->check([](const std::string& text) {
-    return std::strtod(text.c_str(), nullptr) > 0 ? "" : "must be above 0; leave it out for the default";
+  return app.add_option("--timeout", seconds, help)->type_name("S")->check([](const std::string& text) {
+    const double time = std::strtod(text.c_str(), nullptr);
+    return time > 0 && std::isfinite(time) ? "" : "must be above 0, and finite; leave it out for the default";
   });
 }
 

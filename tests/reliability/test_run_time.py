@@ -52,7 +52,7 @@ def test_a_timeout_must_be_above_zero(shell, seconds):
         options.timeout = seconds
     assert options.timeout is None
     for command in ("run", shell.model(ENDLESS)), ("check-plugin", "cpu"):
-        assert "--timeout" in shell.error(*command, f"--timeout={seconds}", status=2)
+        assert "--timeout: must be above 0" in shell.error(*command, f"--timeout={seconds}", status=2)
 
 
 def test_the_command_takes_a_timeout_and_then_writes_nothing(shell):
